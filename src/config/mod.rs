@@ -1,0 +1,3 @@
+//! Settings, their defaults and their validation.
+
+pub mod providers;

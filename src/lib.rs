@@ -1,0 +1,7 @@
+//! compactd keeps an LLM conversation inside its model's context window.
+//!
+//! `docs/architecture.md` maps the modules and says which may import which.
+
+pub mod config;
+pub mod models;
+pub mod provider;

@@ -1,0 +1,1 @@
+//! The only HTTP: summariser calls and window probes.
