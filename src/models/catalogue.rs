@@ -1,0 +1,140 @@
+//! Limits and prices of hosted models, from the table that `scripts/update-catalogue.py` writes.
+
+use std::cmp::Ordering;
+
+use super::name::{ModelName, canonical_provider, spelling, undated};
+
+/// How many tokens a model takes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Limits {
+    /// The largest prompt.
+    pub input: u64,
+    /// What prompt and output may take together. Equal to `input` where they share one window.
+    pub total: u64,
+    /// The largest output.
+    pub output: Option<u64>,
+}
+
+/// Dollars per million prompt tokens. Where a provider has no cache price, it is the input's.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Prices {
+    pub input: f64,
+    pub cache_read: f64,
+    pub cache_write: f64,
+}
+
+/// The limits that a user gets by default. An unknown model has none, and neither has a local server's.
+pub fn limits(model: &ModelName) -> Option<Limits> {
+    let mut numbers = row_for(model)?.split('\t').map(|field| field.parse().ok());
+    Some(Limits { input: numbers.next()??, total: numbers.next()??, output: numbers.next().flatten() })
+}
+
+/// The list prices, if the catalogue has them.
+pub fn prices(model: &ModelName) -> Option<Prices> {
+    let mut numbers = row_for(model)?.split('\t').skip(3).map(|field| field.parse().ok());
+    Some(Prices { input: numbers.next()??, cache_read: numbers.next()??, cache_write: numbers.next()?? })
+}
+
+const TABLE: &str = include_str!("catalogue.tsv");
+
+/// Gateways that name a model `maker/id` and pass on the maker's own limits.
+const GATEWAYS: &[&str] = &["openrouter", "vercel-ai-gateway", "litellm", "cloudflare-ai-gateway", "kilocode"];
+
+/// The provider's own row if it has one, else that of the model's maker.
+fn row_for(model: &ModelName) -> Option<&'static str> {
+    if model.is_local_server() {
+        return None;
+    }
+    let listed = |provider: &str, id: &str| [id, undated(id)].iter().find_map(|id| row(&format!("{provider}/{id}")));
+    let (provider, id, bare_id) = (model.canonical_provider(), spelling(&model.id), model.bare_id());
+    listed(&provider, &id).or_else(|| {
+        let named_maker = id.split_once('/').filter(|_| GATEWAYS.contains(&provider.as_str()));
+        let maker = sole_maker(&bare_id).or(named_maker.map(|(maker, _)| canonical_provider(maker)))?;
+        listed(maker, &bare_id)
+    })
+}
+
+/// The maker of a model whose weights are closed. Anyone else who serves it is a proxy, so the window is the same;
+/// an open model's window is whatever its host chose.
+fn sole_maker(id: &str) -> Option<&'static str> {
+    match id.split('-').next()? {
+        "claude" => Some("anthropic"),
+        "gemini" => Some("gemini"),
+        "grok" => Some("xai"),
+        "gpt" | "o1" | "o3" | "o4" => Some("openai"),
+        _ => None,
+    }
+}
+
+/// Bisects the sorted text, so nothing is parsed at start-up. Returns the fields after the key.
+fn row(key: &str) -> Option<&'static str> {
+    let mut lines = TABLE;
+    while !lines.is_empty() {
+        let first_half = &lines.as_bytes()[..lines.len() / 2];
+        let start = first_half.iter().rposition(|&byte| byte == b'\n').map_or(0, |newline| newline + 1);
+        let (line, later_lines) = lines[start..].split_once('\n')?;
+        let (name, fields) = line.split_once('\t')?;
+        lines = match key.cmp(name) {
+            Ordering::Equal => return Some(fields.trim_end()),
+            Ordering::Less => &lines[..start],
+            Ordering::Greater => later_lines,
+        };
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn windows(name: &str) -> Option<(u64, u64)> {
+        limits(&ModelName::parse(name).unwrap()).map(|limits| (limits.input, limits.total))
+    }
+
+    #[test]
+    fn every_row_is_found() {
+        for (key, fields) in TABLE.lines().map(|line| line.split_once('\t').unwrap()) {
+            assert_eq!(row(key), Some(fields), "{key}");
+        }
+    }
+
+    #[test]
+    fn a_model_is_found_under_any_spelling_and_without_its_beta_window() {
+        for name in [
+            "anthropic/claude-sonnet-4-5",
+            "Anthropic/claude-sonnet-4-5-20991231",
+            "anthropic/claude-sonnet-4-0",
+            "openrouter/anthropic/claude-sonnet-4.5:nitro",
+            "amazon-bedrock/us.anthropic.claude-sonnet-4-5-20250929-v1:0",
+            "google-vertex/claude-sonnet-4@20250514",
+            "my-proxy/claude-3-7-sonnet-latest",
+        ] {
+            assert_eq!(windows(name), Some((200_000, 200_000)), "{name}");
+        }
+        assert_eq!(windows("anthropic/claude-sonnet-4-6"), Some((1_000_000, 1_000_000)));
+        assert_eq!(windows("openrouter/moonshotai/kimi-k2.5"), Some((262_144, 262_144)));
+    }
+
+    #[test]
+    fn input_cap_and_total_window_are_two_numbers() {
+        assert_eq!(windows("openai/gpt-4o"), Some((128_000, 128_000)));
+        assert_eq!(windows("openai/gpt-5"), Some((272_000, 400_000)));
+        assert_eq!(windows("openai-codex/gpt-5.1-codex"), Some((272_000, 400_000)));
+        assert_eq!(windows("google/gemini-2.5-pro"), Some((1_048_576, 1_048_576 + 65_536)));
+        assert_eq!(windows("google/models/gemini-4-argon"), Some((1_048_576, 1_048_576)));
+    }
+
+    #[test]
+    fn nothing_is_guessed() {
+        for name in ["openai/gpt-4o-ultra", "ollama/llama3.1", "lm-studio/gpt-4o", "mine/deepseek/deepseek-r1", "é/é"]
+        {
+            assert_eq!(windows(name), None, "{name}");
+        }
+    }
+
+    #[test]
+    fn prices_are_per_million_tokens() {
+        let sonnet = ModelName::parse("anthropic/claude-sonnet-4-5").unwrap();
+        assert_eq!(prices(&sonnet), Some(Prices { input: 3.0, cache_read: 0.3, cache_write: 3.75 }));
+    }
+}

@@ -1,0 +1,178 @@
+//! What a provider's error means, judged from its status, code and text together.
+
+mod text;
+mod wordings;
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use regex::Regex;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use wordings::Meaning;
+
+/// The kind of a provider's error.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ErrorClass {
+    /// The request does not fit the model's context window.
+    Overflow,
+    /// This one request is larger than a whole per-minute allowance, so waiting cannot help.
+    RequestCap,
+    /// Too many requests or tokens for now.
+    RateLimit,
+    /// The credit or the plan's allowance is used up.
+    Quota,
+    /// The key is missing, wrong or not permitted.
+    Auth,
+    /// The provider, or something on the way to it, gave up waiting.
+    Timeout,
+    /// The provider is overloaded, failing or out of reach.
+    Unavailable,
+    /// The request is wrong in a way that fewer tokens would not mend.
+    InvalidRequest,
+    /// Nothing in the error tells what went wrong.
+    #[default]
+    Unknown,
+}
+
+/// A provider's error, understood. The token counts are given for `Overflow` and `RequestCap` only.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Refusal {
+    pub class: ErrorClass,
+    /// The window or the allowance.
+    pub limit: Option<u64>,
+    /// All that the request asked for.
+    pub requested: Option<u64>,
+    /// The prompt's size, where it is stated exactly.
+    pub input: Option<u64>,
+    /// The request's allowance for output.
+    pub output: Option<u64>,
+    /// The request or an image is too large in bytes or pixels. The class is then `InvalidRequest`.
+    pub too_many_bytes: bool,
+    /// How long the provider asks us to wait.
+    pub retry_after_ms: Option<u64>,
+}
+
+impl From<ErrorClass> for Refusal {
+    fn from(class: ErrorClass) -> Self {
+        Refusal { class, ..Refusal::default() }
+    }
+}
+
+/// Classifies an error. `body` is the response's body, or whatever an SDK made of it.
+pub fn classify(status: Option<u16>, headers: &[(String, String)], body: &str) -> Refusal {
+    let text = text::readable(body);
+    let status = status.filter(|status| *status >= 400).or_else(|| number(&PATTERNS.status, &text)?.try_into().ok());
+    let mut refusal = match meaning(status, &text) {
+        Meaning::Class(class @ (ErrorClass::Overflow | ErrorClass::RequestCap)) => with_counts(class, &text),
+        Meaning::Class(class) => class.into(),
+        Meaning::TooManyBytes => Refusal { too_many_bytes: true, ..ErrorClass::InvalidRequest.into() },
+    };
+    let wait = wait_in_headers(headers).or_else(|| wait_in_text(&text));
+    refusal.retry_after_ms = wait.and_then(|wait| wait.as_millis().try_into().ok());
+    refusal
+}
+
+fn meaning(status: Option<u16>, text: &str) -> Meaning {
+    if exceeds_whole_allowance(text) {
+        return Meaning::Class(ErrorClass::RequestCap);
+    }
+    let rule = PATTERNS.rules.iter().find(|(rule, pattern)| (rule.applies)(status) && pattern.is_match(text));
+    rule.map_or_else(|| wordings::by_status(status), |(rule, _)| rule.meaning)
+}
+
+/// A rate limit reads the same whether or not waiting helps. Only its numbers tell.
+fn exceeds_whole_allowance(text: &str) -> bool {
+    PATTERNS.token_allowance.is_match(text) && {
+        let counts = with_counts(ErrorClass::RequestCap, text);
+        counts.limit.zip(counts.requested).is_some_and(|(limit, requested)| requested > limit)
+    }
+}
+
+fn with_counts(class: ErrorClass, text: &str) -> Refusal {
+    let patterns = if class == ErrorClass::Overflow { &PATTERNS.window_counts } else { &PATTERNS.allowance_counts };
+    let found: Vec<_> = patterns.iter().filter_map(|pattern| pattern.captures(text)).collect();
+    let count = |name| found.iter().find_map(|captures| parse_count(captures.name(name)?.as_str()));
+    // Some servers stop counting at the limit, and report a lower bound.
+    let exact = !PATTERNS.lower_bound.is_match(text);
+    let (input, output) = (count("input"), count("output"));
+    let sum = input.map(|input| input.saturating_add(output.unwrap_or(0)));
+    Refusal {
+        limit: count("limit"),
+        requested: count("requested").or(sum),
+        input: input.filter(|_| exact).map(|input| input.saturating_add(count("tools").unwrap_or(0))),
+        output,
+        ..class.into()
+    }
+}
+
+/// Reads `131072`, `131,072` and `128k`. Zero is never a real count.
+fn parse_count(digits: &str) -> Option<u64> {
+    digits.replace(',', "").replace('k', "000").parse().ok().filter(|&count| count > 0)
+}
+
+fn number(pattern: &Regex, text: &str) -> Option<u64> {
+    parse_count(&pattern.captures(text)?[1])
+}
+
+fn wait_in_headers(headers: &[(String, String)]) -> Option<Duration> {
+    let header = |name| headers.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.trim());
+    let date = |name| httpdate::parse_http_date(header(name)?).ok();
+    header("retry-after-ms")
+        .and_then(|amount| duration(amount, "ms"))
+        .or_else(|| duration(header("retry-after")?, "s"))
+        // Against the server's own clock, which needs ours neither to be right nor to be read.
+        .or_else(|| Some(date("retry-after")?.duration_since(date("date")?).unwrap_or_default()))
+}
+
+/// Reads "try again in 1m2.5s", "retry after 6 seconds" and Gemini's `retryDelay`.
+fn wait_in_text(text: &str) -> Option<Duration> {
+    let phrase = PATTERNS.wait.captures(text)?;
+    let mut parts = PATTERNS.wait_part.captures_iter(&phrase[1]);
+    parts.try_fold(Duration::ZERO, |sum, part| sum.checked_add(duration(&part[1], &part[2])?))
+}
+
+fn duration(amount: &str, unit: &str) -> Option<Duration> {
+    let seconds = match unit {
+        "ms" | "milli" => 0.001,
+        "m" => 60.0,
+        "h" => 3600.0,
+        _ => 1.0,
+    };
+    Duration::try_from_secs_f64(amount.parse::<f64>().ok()? * seconds).ok()
+}
+
+struct Patterns {
+    rules: Vec<(&'static wordings::Rule, Regex)>,
+    window_counts: Vec<Regex>,
+    allowance_counts: Vec<Regex>,
+    token_allowance: Regex,
+    lower_bound: Regex,
+    status: Regex,
+    wait: Regex,
+    wait_part: Regex,
+}
+
+static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| Patterns {
+    rules: wordings::RULES.iter().map(|rule| (rule, compile(&rule.wordings.join("|")))).collect(),
+    window_counts: wordings::WINDOW_COUNTS.iter().copied().map(compile).collect(),
+    allowance_counts: wordings::ALLOWANCE_COUNTS.iter().copied().map(compile).collect(),
+    token_allowance: compile(wordings::TOKEN_ALLOWANCE),
+    lower_bound: compile(wordings::LOWER_BOUND),
+    status: compile(wordings::STATUS),
+    wait: compile(wordings::WAIT),
+    wait_part: compile(wordings::WAIT_PART),
+});
+
+/// Expands the shorthands that `wordings` describes.
+fn compile(wording: &str) -> Regex {
+    let mut pattern = wording.replace('~', "[ -~]{0,70}?").replace('#', "{count}");
+    for name in ["limit", "requested", "input", "tools", "output"] {
+        pattern = pattern.replace(&format!("<{name}>"), &format!(r"\b(?<{name}>{{count}})\b"));
+    }
+    let pattern = pattern.replace("{count}", r"(?:\d{1,3}(?:,\d{3})+|\d+k?)");
+    // Unicode's digits and word boundaries would cost ten times as much to compile.
+    regex::RegexBuilder::new(&pattern).unicode(false).build().expect("the wordings are valid patterns")
+}
