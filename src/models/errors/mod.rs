@@ -1,12 +1,14 @@
 //! What a provider's error means, judged from its status, code and text together.
 
+#[cfg(test)]
+mod tests;
 mod text;
 mod wordings;
 
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use regex::Regex;
+use regex::{Match, Regex};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -80,7 +82,17 @@ fn meaning(status: Option<u16>, text: &str) -> Meaning {
         return Meaning::Class(ErrorClass::RequestCap);
     }
     let rule = PATTERNS.rules.iter().find(|(rule, pattern)| (rule.applies)(status) && pattern.is_match(text));
-    rule.map_or_else(|| wordings::by_status(status), |(rule, _)| rule.meaning)
+    match rule.map_or_else(|| wordings::by_status(status), |(rule, _)| rule.meaning) {
+        Meaning::Class(ErrorClass::Overflow) if blames_only_the_output(text) => {
+            Meaning::Class(ErrorClass::InvalidRequest)
+        }
+        meaning => meaning,
+    }
+}
+
+/// No compaction mends an output allowance that is over the model's own cap.
+fn blames_only_the_output(text: &str) -> bool {
+    PATTERNS.output_setting.is_match(text) && !PATTERNS.the_prompt.is_match(text)
 }
 
 /// A rate limit reads the same whether or not waiting helps. Only its numbers tell.
@@ -94,18 +106,16 @@ fn exceeds_whole_allowance(text: &str) -> bool {
 fn with_counts(class: ErrorClass, text: &str) -> Refusal {
     let patterns = if class == ErrorClass::Overflow { &PATTERNS.window_counts } else { &PATTERNS.allowance_counts };
     let found: Vec<_> = patterns.iter().filter_map(|pattern| pattern.captures(text)).collect();
-    let count = |name| found.iter().find_map(|captures| parse_count(captures.name(name)?.as_str()));
+    let in_tokens = |number: &Match| ![" char", " byte"].iter().any(|unit| text[number.end()..].starts_with(unit));
+    let count = |name| found.iter().find_map(|captures| parse_count(captures.name(name).filter(in_tokens)?.as_str()));
+    let (limit, output) = (count("limit"), count("output"));
+    // The loosest patterns can take the limit for the prompt's size, as in "maximum input length is 8192".
+    let input = count("input").filter(|&input| output.is_some() || Some(input) > limit);
+    let input = input.map(|input| input.saturating_add(count("tools").unwrap_or(0)));
+    let requested = count("requested").or(input.map(|input| input.saturating_add(output.unwrap_or(0))));
     // Some servers stop counting at the limit, and report a lower bound.
-    let exact = !PATTERNS.lower_bound.is_match(text);
-    let (input, output) = (count("input"), count("output"));
-    let sum = input.map(|input| input.saturating_add(output.unwrap_or(0)));
-    Refusal {
-        limit: count("limit"),
-        requested: count("requested").or(sum),
-        input: input.filter(|_| exact).map(|input| input.saturating_add(count("tools").unwrap_or(0))),
-        output,
-        ..class.into()
-    }
+    let input = input.filter(|_| !PATTERNS.lower_bound.is_match(text));
+    Refusal { limit, requested, input, output, ..class.into() }
 }
 
 /// Reads `131072`, `131,072` and `128k`. Zero is never a real count.
@@ -149,6 +159,8 @@ struct Patterns {
     window_counts: Vec<Regex>,
     allowance_counts: Vec<Regex>,
     token_allowance: Regex,
+    output_setting: Regex,
+    the_prompt: Regex,
     lower_bound: Regex,
     status: Regex,
     wait: Regex,
@@ -160,6 +172,8 @@ static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| Patterns {
     window_counts: wordings::WINDOW_COUNTS.iter().copied().map(compile).collect(),
     allowance_counts: wordings::ALLOWANCE_COUNTS.iter().copied().map(compile).collect(),
     token_allowance: compile(wordings::TOKEN_ALLOWANCE),
+    output_setting: compile(wordings::OUTPUT_SETTING),
+    the_prompt: compile(wordings::THE_PROMPT),
     lower_bound: compile(wordings::LOWER_BOUND),
     status: compile(wordings::STATUS),
     wait: compile(wordings::WAIT),

@@ -55,6 +55,8 @@ pub const RULES: &[Rule] = &[
             "model max prompt tokens exceeded",
             "(prompt|input) is too long",
             "maximum (context|prompt) length (is|of) (only )?#",
+            "exceeds (the|this) (models )?context window|supports only # (tokens of )?context",
+            r"inputs tokens \+ max new tokens must be|max tokens must be at least 1, got -",
         ],
     },
     // A short wait that is worded like a spent quota.
@@ -72,6 +74,7 @@ pub const RULES: &[Rule] = &[
             "(credit )?balance (is )?(too low|insufficient|not enough|exhausted)",
             "(requires more|out of|no|not enough|any|available|purchase more) credits",
             "(billing|spend|spending|usage|budget|credit|monthly|weekly|daily) (hard )?(limit|cap|quota)",
+            "(monthly|weekly|daily) ~tokens? (limit|quota|allowance)",
             "budget (has been )?exceeded|exceeded ?budget|billing error|payment required|arrearage",
             "extra usage|quota ?id: ~per ?day|quota (is |has been )?exhausted|exhausted your (capacity|quota)",
             "余额不足|额度不足|欠费",
@@ -84,7 +87,7 @@ pub const RULES: &[Rule] = &[
             r"rate[ -]?limit(ed|ing|s| ?error| ?exceeded| ?reached)?\b([ .,:;!)\n]|$)",
             "too many ?(concurrent )?requests|throttl(ing|ed)|concurrency limit",
             r"(tokens|requests) per (sec|min|hour|day)|\b(tpm|rpm|tpd|rpd)\b",
-            "too many tokens, please wait|resource (has been )?exhausted",
+            "too many tokens(, please wait| processed)|resource (has been )?exhausted",
         ],
     },
     Rule {
@@ -93,8 +96,8 @@ pub const RULES: &[Rule] = &[
         wordings: &[
             r"(image|file|pdf|document|attachment)s?\b~(exceeds?|too large|too big|larger than)~(bytes|[kmg]i?b\b|pixel|px)",
             r"(image|file|pdf) (is |was |size )?too (large|big)|image dimensions? ~exceed|too (many images|much media)",
-            r"(payload|body|request)( size| length)? ~(exceed|larger than|too large)~(bytes|\d ?[kmg]i?b\b)",
-            "maximum of # (pdf pages|images)",
+            r"(payload|body|request|message size)( size| length)? ~(exceed|larger than|too large)~(bytes|\d ?[kmg]i?b\b)",
+            "maximum of # (pdf pages|images)|(content|output|text|arguments): string too long",
         ],
     },
     // A setting that is out of range, or a server that cannot load its model, whatever the prompt's size.
@@ -121,14 +124,18 @@ pub const RULES: &[Rule] = &[
             r"\b(prompt|input|context) (is |was )?too (large|big)",
             r"(prompt|input|total|message|request|sequence)s? ?(token|length)~exceed",
             r"(token count|number of (input |prompt )?tokens|# (input |prompt )?tokens\)?) ~exceed",
-            r"exceed(s|ed)? ~(token limit|max(imum)? (allowed )?(input|prompt|sequence|model|message) (len|tokens))",
+            r"exceed(s|ed)? ~(tokens? limit|max(imum)? (allowed )?(input|prompt|sequence|model|message) (len|tokens))",
             r"exceed(s|ed)? ~(limit|maximum|max) (of|is) # (input |prompt )?tokens|(prompt|input) exceeds (the )?max",
             r"(longer|larger|greater) than ~max(imum)? (model|sequence|input|prompt) len",
+            r"too (large|long)\b~# tokens|token count is # but|reduce the (input|prompt|context) (token|size|length)",
             "too large for model with|loaded with (a )?context length of only|range of input length should be",
             r"too many (input |prompt |total (text )?)?tokens|token limit (was )?exceeded|tokens limit reached",
             "reduce the length of (the|your) (messages|prompt|input)",
-            r"inputs tokens \+ max new tokens must be|inputs must have less than # tokens",
-            r"max tokens must be at least 1, got -|n keep: # ?>= n ctx",
+            r"inputs must have less than # tokens|n keep: # ?>= n ctx",
+            r"\b(prompt|request|input) (has|contains|is) # tokens,? ~(context|limit|max)",
+            r"tokens ~(more|greater|larger) than ~(max|limit|allowed)|\binput tokens? ~exceed",
+            r"\b(prompt|input|messages)~(plus|and|\+) max (new |completion )?tokens~(exceed|must be|<=)",
+            r"max ?(seq|sequence|model|input|prompt) ?(len|length|tokens)~exceeded|contextwindowexceeded",
             "(上下文|输入|prompt)(?u:.){0,20}(超过|超出|过长|超长)|(超过|超出)(?u:.){0,20}(上下文|最大长度)",
         ],
     },
@@ -145,7 +152,7 @@ pub const RULES: &[Rule] = &[
     Rule { meaning: Class(Timeout), applies: is_vague, wordings: &[r"timed? ?out|deadline ?exceeded"] },
     Rule {
         meaning: Class(Unavailable),
-        applies: |status| is_vague(status) || status == Some(429),
+        applies: is_vague,
         wordings: &["overloaded|(at|over|out of) capacity|high demand|server is busy"],
     },
     Rule {
@@ -161,7 +168,14 @@ pub const RULES: &[Rule] = &[
     Rule {
         meaning: Class(InvalidRequest),
         applies: is_vague,
-        wordings: &["invalid ?(request|argument|param)|bad ?request|validation ?(exception|error)|not ?found ?error"],
+        wordings: &[
+            "invalid ?(request|argument|param)|bad ?request|validation ?(exception|error)|not ?found ?error",
+            // Broken pairs, stale reasoning and empty turns.
+            "tool use ids? ~found|must be followed by tool messages|must be a response to a prec|no tool (output|call) found",
+            "function (call|response) (turn|parts)|without its required|roles must alternate|must be (unique|non-?empty)",
+            "thinking~(cannot be modified|signature|different conversation)|thought signature|invalid signature",
+            "unsupported (param|value)|model ~(not found|does not exist|not supported)|content (filter|management policy)",
+        ],
     },
     Rule {
         meaning: Class(Unavailable),
@@ -201,20 +215,33 @@ pub const WINDOW_COUNTS: &[&str] = &[
     r"range of input length should be \[\d+, ?<limit>",
     r"<limit>(-| )?(tokens? )?(maximum )?context (length|window|limit)",
     r"context (length|window|size|limit)( limit| size)?( of| is| for this model is)?( only)?[ :=(]+<limit>",
-    r"max(imum)? ?(allowed )?(number of )?(input |prompt |model |sequence |message |total )?(length|len|size|tokens allowed|token length)( of| is)?[ :=(]+<limit>",
+    r"max(imum)? ?(allowed )?(number of )?(input |prompt |model |sequence |message |total )?(token )?(length|len|size)( of| is)?[ :=(]+<limit>",
     r"max(imum)? (allowed |number of )?(input|prompt) tokens( of| is)?[ :=(]+<limit>",
-    r"(limit|maximum|max|allowed)( of| is| for this model is)?[ :=(]+<limit>",
-    r"(exceeds?|exceeded|more than|limited to|up to) (the )?<limit> (input |prompt )?token",
-    r"\(<input> (in the messages|in your prompt|of text input)",
+    // A bare number in brackets is some providers' error code.
+    r"(limit|maximum|max)( of| is| for this model is)?[ :=]+<limit>",
+    r"(limit|maximum|max) \(<limit> tokens",
+    r"(tokens allowed|max (seq|position|total)[a-z ]{0,12}|tokens? limit( for this model)?)[ :=(]+<limit>",
+    r"(exceeds?|exceeded|more than|limited to|up to) (the )?<limit>[ -](input |prompt )?token",
+    r"(cannot exceed|must not exceed|supports only|supports up to|must be <=) <limit>",
+    r"\(<input> (in the messages|in your prompt|of text input|messages)",
     r"<tools> (in the functions|of tool input)",
-    r"<output> (tokens )?(in|for) the (completion|output)",
+    r"<output> ((tokens )?(in|for) the (completion|output)|completion\))",
     r"<output> output tokens",
     r"(requested|resulted in|total of)( about| a total of| at least)?:? <requested>( tokens|\)|$|\n|[.,])",
-    r"<input> (input tokens|tokens from the input)",
-    r"(resulted in|contains|request has|keep the first)( at least)? <input> tokens",
-    r"(input|prompt|request)( token count| tokens?| length)?( of| is)?[ :(]+(length )?<input>",
-    r"current length is <input>",
+    r"(requested tokens|total number of tokens|output tokens|received)[ :(]+<requested>",
+    r"(has|contains|your|passed|sent|got)( at least)? <input> input tokens",
+    r"<input> tokens from the input",
+    r"(resulted in|contains|(request|prompt) (has|is)|keep the first)( at least)? <input> tokens",
+    r"(input|prompt) token count( of| is)?[ :(]+<input>",
+    r"(input|prompt|request)( tokens?| length)?( of| is)?[ :(]+(length )?<input>",
+    r"(current length is|too long:) <input>",
 ];
+
+/// An error that names an output setting, and nothing of [`THE_PROMPT`], is about that setting alone.
+pub const OUTPUT_SETTING: &str = "(max ?(output|completion|new)? ?|budget |output |completion )token";
+
+pub const THE_PROMPT: &str =
+    "input|prompt|context|messages|conversation|history|total|sequence|in (the )?request|got -";
 
 /// A limit on tokens in a stretch of time.
 pub const TOKEN_ALLOWANCE: &str = r"tokens per (min|hour|day)|\b[io]?tp[md]\b";
