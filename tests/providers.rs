@@ -350,6 +350,20 @@ fn a_probe_finds_the_loaded_window_and_not_the_trained_one() {
 }
 
 #[test]
+fn a_probe_reads_the_rarer_shapes_too() {
+    for (kind, page) in [
+        (Kind::LmStudio, json!({"data": [{"id": "m", "max_context_length": 9000, "loaded_context_length": 700}]})),
+        (Kind::LlamaCpp, json!({"data": [{"id": "m", "meta": {"n_ctx": 700}}]})),
+        (Kind::Vllm, json!({"data": [{"id": "m", "parent": "base"}, {"id": "base", "max_model_len": 700}]})),
+        (Kind::Ollama, json!({"models": [{"name": "m:latest", "context_length": 700}]})),
+    ] {
+        let mock = MockProvider::start(kind).with_probe_reply(Reply::Raw(200, "application/json", page.to_string()));
+        let endpoint = endpoint(&format!("{}/m", kind.provider()), mock.config()).unwrap();
+        assert_eq!(run(endpoint.loaded_window()), Some(700), "{kind:?}");
+    }
+}
+
+#[test]
 fn a_probe_gives_up() {
     for reply in [Reply::Silence, Reply::Raw(200, "text/html", "<html>".into())] {
         let mock = MockProvider::start(Kind::Ollama).with_probe_reply(reply);
