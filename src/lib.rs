@@ -3,5 +3,6 @@
 //! `docs/architecture.md` maps the modules and says which may import which.
 
 pub mod config;
+pub mod message;
 pub mod models;
 pub mod provider;

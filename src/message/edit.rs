@@ -1,0 +1,125 @@
+//! Changes to a copy of a message, written once for all formats.
+
+use serde_json::{Value, json};
+
+use super::{Dialect, Kind, Part, Place, Reading, json as raw};
+
+#[derive(Debug, Clone)]
+pub enum Change {
+    Remove,
+    /// New text in place of the part's text and media.
+    Text(String),
+    /// A new call id.
+    Id(String),
+}
+
+/// Applies changes, each to the part of `reading` with its index. Nothing is left if the whole message is removed.
+pub fn apply_changes(
+    dialect: &dyn Dialect,
+    mut message: Value,
+    reading: &Reading,
+    changes: &[(usize, Change)],
+) -> Option<Value> {
+    let mut removed = Vec::new();
+    for (index, change) in changes {
+        let part = &reading.parts[*index];
+        match change {
+            Change::Remove => removed.push(part.place),
+            Change::Id(id) => dialect.set_id(node(&mut message, part.place), id),
+            Change::Text(text) => {
+                set_text(dialect, node(&mut message, part.place), reading, part, text);
+                dialect.drop_attachments(&mut message);
+            }
+        }
+    }
+    if removed.contains(&Place::Whole) {
+        return None;
+    }
+    removed.sort();
+    message.as_object_mut()?.retain(|key, value| {
+        if let Value::Array(items) = value {
+            let mut indexes = 0..;
+            let gone = |index| removed.binary_search_by(|place| compare(place, key, index)).is_ok();
+            items.retain(|_| !indexes.next().is_some_and(gone));
+        }
+        !removed.iter().any(|place| matches!(place, Place::Field(name) if name == key))
+    });
+    dialect.tidy(&mut message);
+    Some(message)
+}
+
+fn compare(place: &Place, key: &str, index: usize) -> std::cmp::Ordering {
+    match place {
+        Place::Item(name, at) => (*name, *at).cmp(&(key, index)),
+        _ => std::cmp::Ordering::Less,
+    }
+}
+
+fn node(message: &mut Value, place: Place) -> &mut Value {
+    match place {
+        Place::Whole => message,
+        Place::Field(key) => &mut message[key],
+        Place::Item(key, index) => &mut message[key][index],
+    }
+}
+
+fn set_text(dialect: &dyn Dialect, node: &mut Value, reading: &Reading, part: &Part, text: &str) {
+    match part.kind {
+        Kind::Result { .. } => dialect.set_result(node, text),
+        Kind::Call { .. } => dialect.set_arguments(node, json!({"shortened": text})),
+        _ if matches!(part.place, Place::Field(_)) => *node = text.into(),
+        Kind::Text if node.get("text").is_some() => node["text"] = text.into(),
+        _ => *node = dialect.text_block(reading.role, text),
+    }
+}
+
+/// Joins messages of one role into the first, with all tool results ahead of the other blocks.
+pub fn merge(dialect: &dyn Dialect, messages: Vec<Value>) -> Option<Value> {
+    let key = dialect.rules().blocks;
+    let (mut results, mut others, mut first) = (Vec::new(), Vec::new(), None);
+    for mut message in messages {
+        let reading = dialect.read(&message).ok()?;
+        let at_result = |part: &Part| part.is_result().then_some(part.place);
+        let result_places: Vec<Place> = reading.parts.iter().filter_map(at_result).collect();
+        match message[key].take() {
+            Value::String(text) => others.push(dialect.text_block(reading.role, &text)),
+            Value::Array(blocks) => blocks.into_iter().enumerate().for_each(|(index, block)| {
+                let is_result = result_places.binary_search(&Place::Item(key, index)).is_ok();
+                if is_result { &mut results } else { &mut others }.push(block);
+            }),
+            _ => {}
+        }
+        first.get_or_insert(message);
+    }
+    results.append(&mut others);
+    let mut merged = first?;
+    merged[key] = Value::Array(results);
+    Some(merged)
+}
+
+/// Removes cache markers from a message, a block or a list of them. A call's arguments are never entered.
+pub fn strip_cache_markers(value: &mut Value) {
+    match value {
+        Value::Array(items) => items.iter_mut().for_each(strip_cache_markers),
+        Value::Object(fields) => {
+            fields.shift_remove("cache_control");
+            fields.shift_remove("prompt_cache_breakpoint");
+            fields.get_mut("content").into_iter().for_each(strip_cache_markers);
+        }
+        _ => {}
+    }
+}
+
+/// Whether two messages say the same, apart from key order and cache markers.
+pub fn same_message(one: &raw::Raw, other: &raw::Raw) -> bool {
+    let plain = |json: &raw::Raw| {
+        let mut message: Value = serde_json::from_str(json.get()).ok()?;
+        strip_cache_markers(&mut message);
+        // To hold a marker, hosts turn a string into a list of one text block.
+        if let Some(content) = message.get_mut("content").filter(|content| content.is_string()) {
+            *content = json!([{"type": "text", "text": content.take()}]);
+        }
+        Some(message)
+    };
+    one.get() == other.get() || plain(one).is_some_and(|one| Some(one) == plain(other))
+}

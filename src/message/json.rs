@@ -1,0 +1,161 @@
+//! JSON as hosts send it: kept as text, and read leniently.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::{Kind, Part, Place};
+
+/// JSON text that is passed on without being parsed again.
+pub type Raw = Arc<RawValue>;
+
+pub fn to_raw(value: &Value) -> Raw {
+    serde_json::value::to_raw_value(value).expect("a JSON value always serialises").into()
+}
+
+/// Parses JSON that was already parsed once, when it was accepted.
+pub fn reparse(raw: &RawValue) -> Value {
+    serde_json::from_str(raw.get()).expect("accepted JSON parses again")
+}
+
+/// Removes the white space between tokens, whose newlines would break line framing, and nothing else.
+pub fn minify(raw: Box<RawValue>) -> Raw {
+    let text = raw.get();
+    let mut kept = String::new();
+    let (mut start, mut index, mut in_string) = (0, 0, false);
+    while let Some(byte) = text.as_bytes().get(index) {
+        match byte {
+            b'\\' => index += 1,
+            b'"' => in_string = !in_string,
+            b' ' | b'\n' | b'\r' | b'\t' if !in_string => {
+                kept.push_str(&text[start..index]);
+                start = index + 1;
+            }
+            _ => {}
+        }
+        index += 1;
+    }
+    if start == 0 {
+        return raw.into();
+    }
+    kept.push_str(&text[start..]);
+    RawValue::from_string(kept).expect("white space between tokens means nothing").into()
+}
+
+/// Turns each lone surrogate escape, which JavaScript writes when it cuts an emoji in two, into U+FFFD.
+pub fn mend_surrogates(json: &mut [u8]) {
+    let surrogate_at = |json: &[u8], at: usize| {
+        let digits = json.get(at..at + 6)?.strip_prefix(b"\\u")?;
+        u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok().filter(|unit| (0xD800..0xE000).contains(unit))
+    };
+    let mut at = 0;
+    while let Some(offset) = json.get(at..).and_then(|rest| memchr::memchr(b'\\', rest)) {
+        at += offset;
+        at += match (surrogate_at(json, at), surrogate_at(json, at + 6)) {
+            (None, _) => 2,
+            (Some(..0xDC00), Some(0xDC00..)) => 12,
+            _ => {
+                json[at..at + 6].copy_from_slice(b"\\ufffd");
+                6
+            }
+        };
+    }
+}
+
+/// A call's arguments with their strings as the model meant them: `key: value`, one a line.
+pub fn unescaped(arguments: &str) -> Cow<'_, str> {
+    fn write(value: &Value, text: &mut String) {
+        match value {
+            Value::Object(fields) => fields.iter().for_each(|(key, value)| {
+                text.extend([key, ": "]);
+                write(value, text);
+            }),
+            Value::Array(items) => items.iter().for_each(|item| write(item, text)),
+            Value::String(string) => text.extend([string, "\n"]),
+            other => text.extend([other.to_string().as_str(), "\n"]),
+        }
+    }
+    let Ok(value) = serde_json::from_str(arguments) else { return arguments.into() };
+    let mut text = String::new();
+    write(&value, &mut text);
+    text.truncate(text.trim_end().len());
+    text.into()
+}
+
+/// A string field, or nothing.
+pub(super) fn text(node: &Value, key: &str) -> String {
+    node[key].as_str().unwrap_or_default().to_owned()
+}
+
+pub(super) fn required(node: &Value, key: &str) -> Result<String, String> {
+    node[key].as_str().map(str::to_owned).ok_or_else(|| format!("`{key}` must be a string"))
+}
+
+/// Removes a field, and keeps the order of the others.
+pub(super) fn remove(node: &mut Value, key: &str) {
+    if let Some(fields) = node.as_object_mut() {
+        fields.shift_remove(key);
+    }
+}
+
+/// A string as it is, and anything else as JSON.
+pub(super) fn as_text(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => text.clone(),
+        other => other.to_string(),
+    }
+}
+
+pub(super) fn unknown_role(message: &Value, known: &str) -> String {
+    match message["role"].as_str() {
+        Some(role) => format!("`role` must be {known}, not {:?}", super::text::head(role, 40)),
+        None => format!("`role` must be {known}"),
+    }
+}
+
+/// Refuses a field or block that only another format has: kept as unknown, its calls would go unpaired.
+pub(super) fn foreign<T>(name: &str) -> Result<T, String> {
+    Err(format!("`{name}` belongs to another format"))
+}
+
+/// Reads a field that holds a string, a list of blocks, or nothing.
+pub(super) fn content(
+    node: &Value,
+    key: &'static str,
+    read_block: impl Fn(Place, &Value) -> Result<Part, String>,
+) -> Result<Vec<Part>, String> {
+    let read = |(index, block): (usize, &Value)| {
+        let part = if block.is_object() {
+            read_block(Place::Item(key, index), block)
+        } else {
+            Err("must be an object".into())
+        };
+        part.map_err(|problem| format!("{key}[{index}]: {problem}"))
+    };
+    match &node[key] {
+        Value::Null => Ok(Vec::new()),
+        Value::String(text) => Ok(vec![Part::new(Place::Field(key), Kind::Text, text)]),
+        Value::Array(blocks) => blocks.iter().enumerate().map(read).collect(),
+        _ => Err(format!("`{key}` must be a string or an array")),
+    }
+}
+
+/// Reads a plain text block, or keeps a block that the format's own reader did not know.
+pub(super) fn other_block(place: Place, block: &Value) -> Result<Part, String> {
+    match block["type"].as_str() {
+        Some("text") => Ok(Part::new(place, Kind::Text, required(block, "text")?)),
+        Some(kind @ ("tool_use" | "tool_result" | "toolCall" | "tool-call" | "tool-result")) => foreign(kind),
+        _ => Ok(Part::opaque(place, block)),
+    }
+}
+
+/// Refuses the marks of other formats on a message whose own format keeps everything in `content`.
+pub(super) fn only_content(message: &Value) -> Result<(), String> {
+    if !message["tool_calls"].is_null() {
+        return foreign("tool_calls");
+    }
+    message.get("content").map(drop).ok_or_else(|| "`content` is missing".to_owned())
+}
