@@ -1,0 +1,39 @@
+//! What providers bill for media, from their published formulas.
+
+use crate::message::Media;
+use crate::models::{ImagePricing, Traits};
+
+/// Stand-ins for media that is given by a link, so that it never counts as nothing.
+const USUAL_PIXELS: (u32, u32) = (1280, 960);
+const USUAL_RECORDING_BYTES: usize = 1 << 20;
+const USUAL_FILE_BYTES: usize = 8 << 10;
+/// 32 tokens a second, at the 128 kbit/s of a common MP3.
+const RECORDING_BYTES_PER_TOKEN: usize = 500;
+
+pub fn media_tokens(media: Media, traits: &Traits) -> u64 {
+    match media {
+        Media::Image { pixels, low_detail } => image_tokens(pixels.unwrap_or(USUAL_PIXELS), low_detail, traits.images),
+        Media::Pdf { pages } => u64::from(pages.unwrap_or(1)) * u64::from(traits.pdf_page_tokens),
+        Media::Recording { bytes } => (bytes.unwrap_or(USUAL_RECORDING_BYTES) / RECORDING_BYTES_PER_TOKEN) as u64 + 1,
+        Media::File { bytes } => (bytes.unwrap_or(USUAL_FILE_BYTES) / 4) as u64 + 1,
+    }
+}
+
+fn image_tokens((width, height): (u32, u32), low_detail: bool, pricing: ImagePricing) -> u64 {
+    let (long, short) = (f64::from(width.max(height)), f64::from(width.min(height)));
+    let squares = |shrink: f64, side: f64| (long * shrink / side).ceil() * (short * shrink / side).ceil();
+    let tokens = match pricing {
+        ImagePricing::Flat(tokens) => tokens.into(),
+        ImagePricing::Tiles { base, .. } if low_detail => base.into(),
+        ImagePricing::Tiles { base, per_tile } => {
+            let shrink = (2048.0 / long).min(768.0 / short).min(1.0);
+            f64::from(base) + f64::from(per_tile) * squares(shrink, 512.0)
+        }
+        ImagePricing::Patches { side, longest_edge, most, multiplier } => {
+            let shrink = (f64::from(longest_edge) / long).min(1.0);
+            squares(shrink, side.into()).min(most.into()) * multiplier
+        }
+        ImagePricing::GeminiTiles => 258.0 * squares((3072.0 / long).min(1.0), 768.0),
+    };
+    tokens.ceil() as u64
+}

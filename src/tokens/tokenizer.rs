@@ -1,0 +1,164 @@
+//! Counts text with tiktoken-rs's o200k vocabulary, pattern and merges.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::sync::LazyLock;
+
+use regex_automata::hybrid::dfa::{Cache, DFA};
+use regex_automata::{Anchored, Input};
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use tiktoken_rs::{O200K_BASE_PAT_STR, Rank, byte_pair_split};
+
+/// Merging is quadratic in a piece's length, so longer pieces are counted in parts. No token is longer.
+const LONGEST_PIECE_BYTES: usize = 128;
+const MEMO_PIECES: usize = 8192;
+
+static RANKS: LazyLock<FxHashMap<Vec<u8>, Rank>> = LazyLock::new(|| {
+    let mut rest: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/o200k.bin"));
+    let mut ranks = HashMap::with_capacity_and_hasher(200_000, FxBuildHasher);
+    while let Some((&length, tokens)) = rest.split_first() {
+        let (token, following) = tokens.split_at(length.into());
+        ranks.insert(token.to_vec(), ranks.len() as Rank);
+        rest = following;
+    }
+    ranks
+});
+
+/// A DFA cannot look ahead, so [`piece_end`] does the work of the pattern's one look-ahead.
+static PATTERN: LazyLock<DFA> =
+    LazyLock::new(|| DFA::new(&O200K_BASE_PAT_STR.replace(r"\s+(?!\S)|", "")).expect("the o200k pattern compiles"));
+
+struct Scratch {
+    states: Cache,
+    /// Counts of the pieces that are not one token. Names repeat, and merging them is the slow part.
+    memo: FxHashMap<Vec<u8>, u64>,
+}
+
+thread_local! {
+    static SCRATCH: RefCell<Scratch> = RefCell::new(Scratch { states: PATTERN.create_cache(), memo: FxHashMap::default() });
+}
+
+/// Loads the tokenizer in the background, so that the first message need not wait for it.
+pub fn preload() {
+    std::thread::spawn(|| {
+        LazyLock::force(&RANKS);
+        LazyLock::force(&PATTERN);
+    });
+}
+
+/// The o200k tokens of a text. Special tokens such as `<|endoftext|>` are ordinary text.
+pub fn count(text: &str) -> u64 {
+    take(text, u64::MAX).1
+}
+
+/// The longest start of a text that has at most `tokens`.
+pub fn head_within(text: &str, tokens: u64) -> &str {
+    &text[..take(text, tokens).0]
+}
+
+/// An end of a text that has at most `tokens`, and not many fewer.
+pub fn tail_within(text: &str, tokens: u64) -> &str {
+    let mut bytes = text.len().min(tokens.saturating_mul(6) as usize);
+    loop {
+        let tail = &text[text.ceil_char_boundary(text.len() - bytes)..];
+        match count(tail) {
+            counted if counted <= tokens => return tail,
+            counted => bytes = (tail.len() as u64 * tokens / counted) as usize,
+        }
+    }
+}
+
+/// Takes pieces while they fit in `most` tokens, and returns their bytes and tokens.
+fn take(text: &str, most: u64) -> (usize, u64) {
+    if text.is_empty() {
+        return (0, 0);
+    }
+    SCRATCH.with_borrow_mut(|scratch| {
+        let (mut start, mut tokens) = (0, 0);
+        while start < text.len() {
+            let end = piece_end(text, start, &mut scratch.states);
+            let piece = piece_tokens(&text.as_bytes()[start..end], &mut scratch.memo);
+            if piece > most - tokens {
+                break;
+            }
+            (start, tokens) = (end, tokens + piece);
+        }
+        (start, tokens)
+    })
+}
+
+fn piece_end(text: &str, start: usize, states: &mut Cache) -> usize {
+    let limit = text.floor_char_boundary(start + LONGEST_PIECE_BYTES);
+    let input = Input::new(text).range(start..limit).anchored(Anchored::Yes);
+    let end = PATTERN.try_search_fwd(states, &input).ok().flatten().map_or(limit, |found| found.offset());
+    // A run of spaces leaves its last one to the word that follows.
+    match text[start..end].char_indices().next_back() {
+        Some((at @ 1.., last)) if end < limit && last.is_whitespace() && !matches!(last, '\r' | '\n') => start + at,
+        _ => end,
+    }
+}
+
+fn piece_tokens(piece: &[u8], memo: &mut FxHashMap<Vec<u8>, u64>) -> u64 {
+    if piece.len() == 1 || RANKS.contains_key(piece) {
+        return 1;
+    }
+    if let Some(&tokens) = memo.get(piece) {
+        return tokens;
+    }
+    if memo.len() == MEMO_PIECES {
+        memo.clear();
+    }
+    let tokens = byte_pair_split(piece, &RANKS).len() as u64;
+    memo.insert(piece.to_vec(), tokens);
+    tokens
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn counts_what_the_whole_encoder_counts() {
+        let encoding = tiktoken_rs::o200k_base().unwrap();
+        let atoms = [
+            " ",
+            "  ",
+            "\t",
+            "\n",
+            "\r\n",
+            "\u{a0}",
+            "word",
+            "Word",
+            "HTTP",
+            "'s",
+            "'LL",
+            "12345",
+            "/",
+            "::",
+            "{\"",
+            "é",
+            "上下文",
+            "ウィンドウ",
+            "🙂",
+            "<|endoftext|>",
+            "snake_case",
+            "\u{301}",
+            "\0",
+        ];
+        let mut random = fastrand::Rng::with_seed(1);
+        for _ in 0..5000 {
+            let text: String = (0..random.usize(..9)).map(|_| atoms[random.usize(..atoms.len())]).collect();
+            assert_eq!(count(&text), encoding.encode_ordinary(&text).len() as u64, "{text:?}");
+        }
+    }
+
+    #[test]
+    fn cuts_stay_within_their_tokens() {
+        let text = "上下文 window 🙂 0123456789abcdef ".repeat(200);
+        for tokens in [0, 1, 7, 500] {
+            let (head, tail) = (head_within(&text, tokens), tail_within(&text, tokens));
+            assert!(text.starts_with(head) && (tokens * 3 / 5..=tokens).contains(&count(head)));
+            assert!(text.ends_with(tail) && (tokens * 3 / 5..=tokens).contains(&count(tail)));
+        }
+    }
+}
