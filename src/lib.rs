@@ -2,7 +2,9 @@
 //!
 //! `docs/architecture.md` maps the modules and says which may import which.
 
+pub mod api;
 pub mod config;
+pub mod log;
 pub mod message;
 pub mod models;
 pub mod provider;

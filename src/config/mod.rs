@@ -1,3 +1,138 @@
-//! Settings, their defaults and their validation.
+//! Settings, their defaults and their validation. The file is JSON5, in OpenClaw's shape.
 
+mod keys;
 pub mod providers;
+mod settings;
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use providers::ProviderConfig;
+pub use settings::*;
+
+/// compactd's configuration. Keys that only OpenClaw uses are allowed, and ignored.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Config {
+    pub agents: Agents,
+    pub models: Models,
+    pub store: StoreConfig,
+    /// The keys of the file that compactd does not use.
+    #[serde(skip)]
+    pub unused_keys: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Agents {
+    /// The settings of every session, unless its own override them.
+    pub defaults: Settings,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Models {
+    /// The providers that compactd may call, by the name before the `/` of a model.
+    pub providers: BTreeMap<String, ProviderConfig>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct StoreConfig {
+    pub durability: Durability,
+}
+
+/// What an acknowledged message survives: a `power` cut, or only a crash of the `process`, which is faster.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Durability {
+    #[default]
+    Power,
+    Process,
+}
+
+impl Config {
+    /// Reads the file at `path`. With no path it reads the usual file, which need not exist.
+    pub fn load(path: Option<&Path>) -> Result<Config, String> {
+        let Some(file) = path.map(Path::to_owned).or_else(default_config_path) else { return Ok(Config::default()) };
+        let decode =
+            |file| io::read_to_string(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(file));
+        let config = match File::open(&file).and_then(decode) {
+            Ok(text) => Config::parse(&text),
+            Err(error) if error.kind() == ErrorKind::NotFound && path.is_none() => Ok(Config::default()),
+            Err(error) => Err(error.to_string()),
+        };
+        config.map_err(|problem| format!("{}: {problem}", file.display()))
+    }
+
+    pub fn parse(text: &str) -> Result<Config, String> {
+        if text.trim().is_empty() {
+            return Ok(Config::default());
+        }
+        let mut value: Value = json5::from_str(text).map_err(|error| error.to_string())?;
+        let unused_keys = keys::take_unused(&mut value, &to_value(&Config::default()), "")?;
+        let config = Config { unused_keys, ..from_value(value)? };
+        config.agents.defaults.validate().map_err(|problem| format!("agents.defaults.{problem}"))?;
+        Ok(config)
+    }
+
+    /// The defaults with a session's `overrides` on top.
+    pub fn settings(&self, overrides: Option<&Value>) -> Result<Settings, String> {
+        let Some(overrides) = overrides else { return Ok(self.agents.defaults.clone()) };
+        let mut merged = to_value(&self.agents.defaults);
+        overlay(&mut merged, overrides);
+        let settings: Settings = from_value(merged)?;
+        settings.validate()?;
+        Ok(settings)
+    }
+}
+
+/// A session's settings as they may be stored: only our own keys, so never a provider's key or endpoint.
+pub fn storable_settings(mut overrides: Value) -> Result<Value, String> {
+    if !overrides.is_object() {
+        return Err("must be an object".into());
+    }
+    let unused = keys::take_unused(&mut overrides, &to_value(&Settings::default()), "")?;
+    match unused.iter().find(|path| !keys::is_openclaws(path)) {
+        Some(path) => Err(format!("{path}: unknown setting. Providers, keys and endpoints belong in the config file")),
+        None => Ok(overrides),
+    }
+}
+
+pub fn default_config_path() -> Option<PathBuf> {
+    Some(folders()?.config_dir().join("config.json5"))
+}
+
+pub fn default_store_path() -> Option<PathBuf> {
+    Some(folders()?.data_local_dir().join("store.db"))
+}
+
+fn folders() -> Option<directories::ProjectDirs> {
+    directories::ProjectDirs::from("", "", "compactd")
+}
+
+fn to_value(value: &impl Serialize) -> Value {
+    serde_json::to_value(value).expect("settings always serialise")
+}
+
+fn from_value<T: DeserializeOwned>(value: Value) -> Result<T, String> {
+    serde_path_to_error::deserialize(value).map_err(|error| error.to_string())
+}
+
+fn overlay(base: &mut Value, overrides: &Value) {
+    match (base, overrides) {
+        (_, Value::Null) => {}
+        (Value::Object(base), Value::Object(overrides)) => {
+            overrides.iter().for_each(|(key, value)| overlay(base.entry(key).or_insert(Value::Null), value));
+        }
+        (base, value) => *base = value.clone(),
+    }
+}

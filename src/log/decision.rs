@@ -1,0 +1,333 @@
+//! Decisions: every entry of the log that is not a message.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::{DecisionNo, Ledger, Seq};
+use crate::message::Format;
+use crate::models::ErrorClass;
+use crate::tokens::Size;
+
+/// A decision with its place in the log.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Logged {
+    pub no: DecisionNo,
+    /// The last message before it.
+    pub after_seq: Seq,
+    pub time_ms: u64,
+    pub decision: Decision,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Decision {
+    Setup(Box<Setup>),
+    Compaction(Arc<Compaction>),
+    /// The compaction in force covered a message that was rewound or excluded. This earlier one takes its place.
+    Void {
+        restored: Option<DecisionNo>,
+    },
+    Draft(Arc<Draft>),
+    Shortening {
+        cause: ShorteningCause,
+        edits: Vec<Edit>,
+    },
+    Rewrite(Rewrite),
+    Mark {
+        seqs: Vec<Seq>,
+        mark: Mark,
+    },
+    Rewind {
+        to: Seq,
+    },
+    Usage(Report),
+    Failure(Failure),
+    /// The provider refused a request.
+    Refusal {
+        model: String,
+        class: ErrorClass,
+        limit: Option<u64>,
+        made_room: bool,
+    },
+    /// A memory flush began. There is one for each `cycle`, which goes by the compaction that it follows.
+    Flush {
+        model: String,
+        cycle: Option<DecisionNo>,
+    },
+}
+
+impl Decision {
+    /// The name under which the store indexes it.
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Decision::Setup(_) => "setup",
+            Decision::Compaction(_) => "compaction",
+            Decision::Void { .. } => "void",
+            Decision::Draft(_) => "draft",
+            Decision::Shortening { .. } => "shortening",
+            Decision::Rewrite(_) => "rewrite",
+            Decision::Mark { .. } => "mark",
+            Decision::Rewind { .. } => "rewind",
+            Decision::Usage(report) if report.verdict == Verdict::Trusted => "usage",
+            Decision::Usage(_) => "doubtedUsage",
+            Decision::Failure(_) => "failure",
+            Decision::Refusal { .. } => "refusal",
+            Decision::Flush { .. } => "flush",
+        }
+    }
+}
+
+/// All that `session.open` has been told. Each entry is whole, so only the newest is read.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Setup {
+    pub format: Format,
+    pub model: String,
+    pub context_window: Option<u64>,
+    pub max_output_tokens: Option<u64>,
+    pub system: Option<Value>,
+    pub tools: Option<Value>,
+    pub files: Vec<InjectedFile>,
+    pub recall_tools: bool,
+    pub memory_dir: Option<PathBuf>,
+    pub settings: Option<Value>,
+    /// The session that this one continues, after a reset.
+    pub parent: Option<String>,
+    /// A hash of the system prompt and tools as the model sees them, which the config also shapes.
+    pub fixed_hash: u32,
+}
+
+impl Setup {
+    pub fn new(format: Format, model: String) -> Setup {
+        Setup {
+            format,
+            model,
+            context_window: None,
+            max_output_tokens: None,
+            system: None,
+            tools: None,
+            files: Vec::new(),
+            recall_tools: false,
+            memory_dir: None,
+            settings: None,
+            parent: None,
+            fixed_hash: 0,
+        }
+    }
+}
+
+/// A file whose content is added to the system prompt.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct InjectedFile {
+    pub name: String,
+    pub content: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Compaction {
+    /// How many compactions the session has had, with this one. A handoff note is number 0.
+    pub number: u64,
+    /// The compaction that was in force before.
+    pub previous: Option<DecisionNo>,
+    pub first_kept: Seq,
+    /// The earlier messages that stay, apart from pinned ones: leading system messages and changes of state.
+    pub kept: Vec<Seq>,
+    /// The last message that the summary relies on. It is void if one up to here is rewound or excluded.
+    pub rests_on: Seq,
+    /// What the model reads. Empty where the provider's own compaction item stands in for it.
+    pub summary: String,
+    pub summary_tokens: u64,
+    pub narrative: Option<Narrative>,
+    pub ledger: Ledger,
+    pub trigger: Trigger,
+    pub source: SummarySource,
+    /// Who wrote the narrative for this compaction.
+    pub summarizer: Option<String>,
+    pub reason: Option<String>,
+    pub tokens_before: u64,
+    pub tokens_after: u64,
+}
+
+/// A model's account of the conversation up to a message.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Narrative {
+    pub text: String,
+    /// The first message that its last revision read.
+    pub from: Seq,
+    pub through: Seq,
+}
+
+/// A narrative written ahead of time, for the next compaction.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Draft {
+    pub narrative: Narrative,
+    pub summarizer: String,
+    pub usage: Option<SummarizerUsage>,
+}
+
+/// What a summary cost, over all its calls.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SummarizerUsage {
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+}
+
+/// What started a compaction.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Trigger {
+    Manual,
+    Threshold,
+    Overflow,
+}
+
+/// Whether a `model` wrote the summary's narrative, or code built all of it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum SummarySource {
+    Model,
+    Deterministic,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum ShorteningCause {
+    /// One result is too large a share of the prompt.
+    Cap,
+    Prune,
+    /// What a compaction has to keep does not fit.
+    Fit,
+}
+
+/// A part of a message, shown as its first `head` and last `tail` bytes around a note, without its media.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Edit {
+    pub seq: Seq,
+    pub part: usize,
+    pub head: usize,
+    pub tail: usize,
+    pub note: String,
+    pub tokens: u64,
+}
+
+impl Edit {
+    pub fn apply(&self, text: &str) -> String {
+        let head = text.get(..self.head).unwrap_or_default();
+        let tail = text.get(text.len().saturating_sub(self.tail)..).unwrap_or_default();
+        [head, &self.note, tail].into_iter().filter(|piece| !piece.is_empty()).collect::<Vec<_>>().join("\n")
+    }
+
+    pub fn clears(&self) -> bool {
+        self.head == 0 && self.tail == 0
+    }
+}
+
+/// Bytes that were already assembled changed.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Rewrite {
+    pub cause: RewriteCause,
+    /// Signed reasoning in the messages up to here is out of the view for good.
+    pub reasoning_floor: Seq,
+    /// It happened inside `context.assemble`, so the host's next request already had it.
+    pub assembled: bool,
+}
+
+/// Why a prompt changed before its end.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum RewriteCause {
+    Compaction,
+    Prune,
+    Cap,
+    LateResult,
+    StaleReply,
+    Mark,
+    Rewind,
+    Setup,
+    Other,
+}
+
+/// A `pinned` message stays in the prompt as it is, an `excluded` one stays out, and `normal` undoes either.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Mark {
+    Pinned,
+    Excluded,
+    Normal,
+}
+
+/// A provider's count of one prompt.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Report {
+    pub model: String,
+    pub billed: u64,
+    /// The cursor of that prompt.
+    pub prompt: String,
+    /// Our own size of it.
+    pub size: Size,
+    /// The last message of the reply, and how much more than our estimate the reply was billed.
+    pub reply_seq: Seq,
+    pub reply_excess: i64,
+    /// Fixed content that the host sends and we are not shown.
+    pub unseen: u64,
+    pub verdict: Verdict,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Verdict {
+    Trusted,
+    /// So high that it may be a sum of several requests. It counts only if the next report agrees.
+    Suspect,
+    /// So low that the server must have cut the prompt.
+    Truncated,
+}
+
+/// A summariser's failed attempt.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Failure {
+    pub summarizer: String,
+    pub cause: FailureCause,
+    pub message: String,
+    /// No turn was waiting for it.
+    pub background: bool,
+}
+
+/// Why a summariser failed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum FailureCause {
+    InputTooLarge,
+    Authentication,
+    RateLimit,
+    NoProgress,
+    Audit,
+    NotConfigured,
+    Provider,
+}
+
+impl FailureCause {
+    pub fn describe(self) -> &'static str {
+        match self {
+            FailureCause::InputTooLarge => "input too large",
+            FailureCause::Authentication => "authentication",
+            FailureCause::RateLimit => "rate limit or quota",
+            FailureCause::NoProgress => "no progress",
+            FailureCause::Audit => "audit",
+            FailureCause::NotConfigured => "not configured",
+            FailureCause::Provider => "provider error",
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! A stored message: the host's JSON, and what was learned from it once.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::Seq;
+use crate::message::json::Raw;
+use crate::message::{Format, Kind, Part, Reading, Role};
+use crate::tokens;
+
+#[derive(Debug, Clone)]
+pub struct Message {
+    pub seq: Seq,
+    pub time_ms: u64,
+    pub json: Raw,
+    pub reading: Reading,
+    /// The o200k tokens of each part.
+    pub tokens: Vec<u64>,
+    pub facts: ReplyFacts,
+}
+
+/// What the host told us about a reply, beside the message itself.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ReplyFacts {
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub aborted: bool,
+    /// It answers a prompt that ended with another reply, so it is not that reply's next item.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub starts_reply: bool,
+    /// What its reasoning was billed as, which the visible text does not show.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reasoning_tokens: Option<u64>,
+}
+
+impl Message {
+    /// Reads a message, and counts it unless `counted` has its parts' tokens. Its seq and time are still to be set.
+    pub fn read(format: Format, json: Raw, counted: Option<Vec<u64>>) -> Result<Message, String> {
+        let value: Value = serde_json::from_str(json.get()).map_err(|error| error.to_string())?;
+        if !value.is_object() {
+            return Err("must be an object".into());
+        }
+        let reading = format.dialect().read(&value)?;
+        let misplaced = |part: &Part| match part.kind {
+            Kind::Call { .. } => reading.role != Role::Assistant,
+            Kind::Result { .. } => !matches!(reading.role, Role::User | Role::Tool),
+            _ => false,
+        };
+        if reading.parts.iter().any(misplaced) {
+            return Err("tool calls belong in the model's messages, and their results in the user's".into());
+        }
+        // A later version may split a message into other parts than the one that counted it.
+        let counted = counted.filter(|tokens| tokens.len() == reading.parts.len());
+        let tokens = counted.unwrap_or_else(|| reading.parts.iter().map(count_part).collect());
+        Ok(Message { seq: 0, time_ms: 0, json, reading, tokens, facts: ReplyFacts::default() })
+    }
+
+    pub fn role(&self) -> Role {
+        self.reading.role
+    }
+
+    pub fn parts(&self) -> &[Part] {
+        &self.reading.parts
+    }
+
+    pub fn is_aborted(&self) -> bool {
+        self.facts.aborted || self.reading.aborted
+    }
+}
+
+fn count_part(part: &Part) -> u64 {
+    let name = if part.is_call() { part.id_and_name().1 } else { "" };
+    tokens::count(name) + tokens::count(&part.text)
+}
