@@ -3,7 +3,9 @@
 //! `docs/architecture.md` maps the modules and says which may import which.
 
 pub mod api;
+pub mod compaction;
 pub mod config;
+pub mod context;
 pub mod log;
 pub mod message;
 pub mod models;

@@ -1,0 +1,133 @@
+//! Builds the log entry of a compaction, or of a handoff note.
+
+use super::digest::{self, Occasion};
+use super::{Allowance, Plan, ledger};
+use crate::config::IdentifierPolicy;
+use crate::context::{Context, Group, Meter};
+use crate::log::{Compaction, Narrative, SummarySource, Trigger};
+use crate::tokens;
+
+/// A handoff note stays under 4,000 of the model's tokens, its headings included.
+const HANDOFF_TOKENS: u64 = 3600;
+/// A ledger is never squeezed below this to make a small compaction worth it.
+const LEAST_LEDGER_TOKENS: u64 = 150;
+
+/// Why a compaction is made, and what a model contributed.
+#[derive(Debug, Clone)]
+pub struct Origin {
+    pub trigger: Trigger,
+    pub reason: Option<String>,
+    /// A new narrative, and who wrote it.
+    pub written: Option<(Narrative, String)>,
+}
+
+impl Origin {
+    pub fn digest(trigger: Trigger, reason: Option<&str>) -> Origin {
+        Origin { trigger, reason: reason.map(str::to_owned), written: None }
+    }
+}
+
+/// `tokens_after` is left for the caller, who may still have to shorten the tail.
+pub fn build(context: &Context, meter: &Meter, plan: &Plan, origin: Origin) -> Compaction {
+    let (previous, groups) = (context.compaction(), context.groups());
+    let (covered, tail) = (plan.covered(context), &groups[plan.cut..]);
+    let (narrative, summarizer) = origin.written.unzip();
+    let source = if narrative.is_some() { SummarySource::Model } else { SummarySource::Deterministic };
+    let narrative = narrative.or_else(|| previous?.narrative.clone());
+
+    let mut ledger = ledger::extend(previous.map(|previous| previous.ledger.clone()).unwrap_or_default(), covered);
+    let answer = tail.iter().find(|group| group.ends_turn()).filter(|_| !ledger.unanswered.is_empty());
+    if answer.is_some() {
+        ledger::mark_answered(&mut ledger);
+    }
+    let relied_on =
+        covered.iter().chain(answer).map(Group::last_seq).chain(narrative.as_ref().map(|narrative| narrative.through));
+    let rests_on = relied_on.chain(previous.map(|previous| previous.rests_on)).max().unwrap_or(0);
+
+    let worthwhile = previous.map_or(0, |previous| previous.summary_tokens) + plan.removed(context).text / 2;
+    let allowance =
+        Allowance { ledger: plan.allowance.ledger.min(worthwhile.max(LEAST_LEDGER_TOKENS)), ..plan.allowance };
+    let occasion = Occasion::Compaction { first_kept: plan.first_kept };
+    let summary =
+        digest::write(&mut ledger, narrative.as_ref(), allowance, occasion, visible(context, plan.cut).as_deref());
+
+    let standing = context.standing_groups().into_iter().zip(&groups[..plan.cut]);
+    let is_kept = |(stands, group): &(bool, &Group)| {
+        *stands && (!context.is_pinned(group) || group.role() == crate::message::Role::System)
+    };
+    Compaction {
+        number: previous.map_or(0, |previous| previous.number) + 1,
+        previous: context.summary.as_ref().map(|summary| summary.no),
+        first_kept: plan.first_kept,
+        kept: standing.filter(is_kept).map(|(_, group)| group.first_seq()).collect(),
+        rests_on,
+        summary_tokens: tokens::count(&summary),
+        summary,
+        narrative,
+        ledger,
+        trigger: origin.trigger,
+        source,
+        summarizer,
+        reason: origin.reason,
+        tokens_before: meter.total(context),
+        tokens_after: 0,
+    }
+}
+
+/// The note that opens the session after this one. Its `first_kept` and `kept` are left for the caller.
+pub fn handoff(context: &Context, meter: &Meter, threshold: u64) -> Compaction {
+    let previous = context.compaction();
+    let live = &context.groups()[context.groups().partition_point(|group| group.first_seq() < context.first_kept())..];
+    let mut ledger = ledger::extend(previous.map(|previous| previous.ledger.clone()).unwrap_or_default(), live);
+    let narrative = previous.and_then(|previous| previous.narrative.clone());
+    ledger::forget_narrated(&mut ledger, narrative.as_ref());
+    ledger::step_back(&mut ledger);
+    let narrative = narrative.map(|narrative| Narrative { from: 0, through: 0, ..narrative });
+
+    let usual = Allowance::within(threshold.saturating_sub(meter.unseen + meter.of(context.fixed.size)), meter);
+    let whole = meter.scale.text_within(HANDOFF_TOKENS).min(HANDOFF_TOKENS);
+    let narrative_share = narrative
+        .as_ref()
+        .map_or(0, |narrative| tokens::count(&narrative.text).min(whole * 2 / 5).min(usual.narrative));
+    let allowance =
+        Allowance { ledger: usual.ledger.min(whole - narrative_share), narrative: narrative_share, ..usual };
+    let nothing_else = visible(context, context.groups().len());
+    let summary = digest::write(&mut ledger, narrative.as_ref(), allowance, Occasion::Handoff, nothing_else.as_deref());
+    let summary_tokens = tokens::count(&summary);
+    Compaction {
+        number: 0,
+        previous: None,
+        first_kept: 1,
+        kept: Vec::new(),
+        rests_on: 0,
+        summary,
+        summary_tokens,
+        narrative,
+        ledger,
+        trigger: Trigger::Manual,
+        source: SummarySource::Deterministic,
+        summarizer: None,
+        reason: Some("handoff".to_owned()),
+        tokens_before: meter.total(context),
+        tokens_after: meter.of(context.fixed.size + tokens::Size::of_text(summary_tokens)),
+    }
+}
+
+/// The text that stays in sight after the cut, which the identifier index need not repeat. None if there is no index.
+fn visible(context: &Context, cut: usize) -> Option<String> {
+    if context.fixed.settings.compaction.identifier_policy == IdentifierPolicy::Off {
+        return None;
+    }
+    let items = (cut..context.groups().len()).flat_map(|group| context.view().group_items(group));
+    let mut text = String::new();
+    for (seq, index) in items.flat_map(|item| &item.portions).filter_map(|portion| portion.source) {
+        let part = &context.message(seq)?.parts()[index];
+        match context.edits.get(&(seq, index)) {
+            Some(edit) => text += &edit.apply(&part.text),
+            None if part.is_reasoning() => {}
+            None => text += &part.text,
+        }
+        text.push('\n');
+    }
+    Some(text)
+}

@@ -1,0 +1,142 @@
+//! Where to cut the history, and how much room the summary gets.
+
+use crate::config::Preset;
+use crate::context::{Context, Group, Meter};
+use crate::log::Seq;
+use crate::message::Role;
+use crate::tokens::{self, Size};
+
+use super::economy;
+
+const KEEP_RECENT_TOKENS: u64 = 20_000;
+const LEDGER_TOKENS: u64 = 4000;
+const NARRATIVE_TOKENS: u64 = 4000;
+/// What the summary's own headings and notices take.
+const FRAME_TOKENS: u64 = 200;
+
+/// The o200k tokens that each part of a summary may take.
+#[derive(Debug, Clone, Copy)]
+pub struct Allowance {
+    pub ledger: u64,
+    pub narrative: u64,
+    /// For the unanswered requests. The newest alone may take twice this.
+    pub requests: u64,
+}
+
+impl Allowance {
+    /// The shares of the `room` that is left between the fixed content and the threshold.
+    pub fn within(room: u64, meter: &Meter) -> Allowance {
+        let within = |tokens| meter.scale.text_within(tokens);
+        Allowance {
+            ledger: within(LEDGER_TOKENS.min(room / 6)),
+            narrative: within(NARRATIVE_TOKENS.min(room / 8)),
+            requests: within(room / 3),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Plan {
+    /// The first group that stays.
+    pub cut: usize,
+    pub first_kept: Seq,
+    pub allowance: Allowance,
+    /// The largest tail that still lands the prompt at half the room.
+    landing_tail: u64,
+    keep: u64,
+}
+
+impl Plan {
+    /// Keeps `keep_recent` tokens, or what the settings say, unless landing at half the room takes less.
+    pub fn new(context: &Context, meter: &Meter, threshold: u64, keep_recent: Option<u64>, by_model: bool) -> Plan {
+        let settings = &context.fixed.settings;
+        let room = threshold.saturating_sub(meter.irreducible(context));
+        let allowance = Allowance::within(room, meter);
+        let carried = context.compaction().and_then(|compaction| compaction.narrative.as_ref());
+        let narrative = if by_model {
+            allowance.narrative
+        } else {
+            carried.map_or(0, |old| tokens::count(&old.text).min(allowance.narrative))
+        };
+        let requests = unanswered_tokens(context).min(allowance.requests);
+        let landing_tail =
+            (room / 2).saturating_sub(meter.of(Size::of_text(allowance.ledger + narrative + requests + FRAME_TOKENS)));
+        let usual = if settings.preset == Preset::Economy { economy::KEEP_RECENT_TOKENS } else { KEEP_RECENT_TOKENS };
+        let keep = keep_recent.or(settings.compaction.keep_recent_tokens).unwrap_or(usual).min(landing_tail);
+        let plan = Plan { cut: 0, first_kept: 0, allowance, landing_tail, keep };
+        plan.keeping(context, meter, keep)
+    }
+
+    /// The plan for a summary written now and committed after the prompt has grown by about `growth`.
+    pub fn ahead(self, context: &Context, meter: &Meter, growth: u64) -> Plan {
+        self.keeping(context, meter, self.keep.saturating_sub(growth * 5 / 4))
+    }
+
+    /// Keeps more, if that spares a model from reading what follows `through` and still lands low enough.
+    pub fn stopping_after(self, context: &Context, meter: &Meter, through: Seq) -> Plan {
+        let longest_tail = self.keeping(context, meter, self.landing_tail);
+        if (longest_tail.first_kept..self.first_kept).contains(&(through + 1)) {
+            self.at(context, through + 1)
+        } else {
+            self
+        }
+    }
+
+    /// Cuts before the group that holds message `seq`.
+    pub fn at(self, context: &Context, seq: Seq) -> Plan {
+        let starts_by = context.groups().partition_point(|group| group.first_seq() <= seq);
+        let holds_it = |index: &usize| context.groups()[*index].lead.iter().any(|message| message.seq == seq);
+        self.at_group(context, starts_by.checked_sub(1).filter(holds_it).unwrap_or(starts_by))
+    }
+
+    fn keeping(self, context: &Context, meter: &Meter, tail_tokens: u64) -> Plan {
+        let (groups, standing) = (context.groups(), context.standing_groups());
+        // The model has yet to answer the last group, unless it is the answer.
+        let mut cut = groups.len() - usize::from(groups.last().is_some_and(|last| !last.ends_turn()));
+        let size = |group: usize| if standing[group] { Size::default() } else { context.group_size(group) };
+        let mut tail: Size = (cut..groups.len()).map(size).sum();
+        while cut > 0 && meter.of(tail + size(cut - 1)) <= tail_tokens {
+            cut -= 1;
+            tail += size(cut);
+        }
+        self.at_group(context, cut)
+    }
+
+    fn at_group(self, context: &Context, cut: usize) -> Plan {
+        let groups = context.groups();
+        let cut = cut.max(groups.partition_point(|group| group.first_seq() < context.first_kept()));
+        Plan { cut, first_kept: groups.get(cut).map_or(context.head.last_seq + 1, Group::first_seq), ..self }
+    }
+
+    /// The groups that the summary takes in. Pinned ones are among them, in case they are unpinned later.
+    pub fn covered<'a>(&self, context: &'a Context) -> &'a [Group] {
+        let groups = &context.groups()[..self.cut];
+        &groups[groups.partition_point(|group| group.first_seq() < context.first_kept())..]
+    }
+
+    /// What leaves the prompt.
+    pub fn removed(&self, context: &Context) -> Size {
+        let standing = context.standing_groups();
+        (0..self.cut).filter(|&group| !standing[group]).map(|group| context.group_size(group)).sum()
+    }
+
+    pub fn removes_nothing(&self, context: &Context) -> bool {
+        self.removed(context) == Size::default()
+    }
+}
+
+/// The tokens of the requests that a summary may have to hold whole.
+fn unanswered_tokens(context: &Context) -> u64 {
+    let groups = context.groups();
+    let last_answer = groups.iter().rposition(|group| group.ends_turn() && group.first_seq() >= context.first_kept());
+    let carried = context
+        .compaction()
+        .filter(|_| last_answer.is_none())
+        .into_iter()
+        .flat_map(|compaction| &compaction.ledger.unanswered);
+    let open = &groups[last_answer.unwrap_or(0).min(groups.len().saturating_sub(1))..groups.len().saturating_sub(1)];
+    let requests = open.iter().flat_map(Group::speeches).filter(|message| message.role() == Role::User);
+    let words =
+        requests.flat_map(|message| message.parts().iter().zip(&message.tokens)).filter(|(part, _)| !part.is_result());
+    carried.map(|quote| tokens::count(&quote.text)).sum::<u64>() + words.map(|(_, tokens)| tokens).sum::<u64>()
+}

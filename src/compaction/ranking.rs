@@ -1,0 +1,64 @@
+//! Ranks identifiers by how likely the model is to need them again: who used them, how often and how lately.
+
+use rustc_hash::FxHashMap;
+
+use crate::context::{Group, identifiers};
+use crate::log::{Identifier, Message};
+use crate::message::{Kind, Part, Role, json};
+
+/// How many are carried to the next compaction.
+const MOST_KEPT: usize = 1000;
+/// A use counts half as much after this many groups.
+const HALF_LIFE_GROUPS: f32 = 40.0;
+/// Older uses count for nothing, so a compaction of any length scans only this many groups.
+const GROUPS_SCANNED: usize = 2000;
+const SCANNED_BYTES: usize = 1 << 20;
+
+/// Best first.
+pub fn rank(carried: Vec<Identifier>, groups: &[Group]) -> Vec<Identifier> {
+    let fade = |age: usize| 0.5_f32.powf(age as f32 / HALF_LIFE_GROUPS);
+    let mut scores: FxHashMap<String, f32> =
+        carried.into_iter().map(|Identifier(text, score)| (text, score * fade(groups.len()))).collect();
+    for (age, group) in groups.iter().rev().enumerate().take(GROUPS_SCANNED) {
+        let results = group
+            .calls
+            .iter()
+            .filter_map(|call| call.result.as_ref())
+            .map(|(message, part)| (message, &message.parts()[*part]));
+        let words = group.speeches().flat_map(|message| {
+            message.parts().iter().filter(|part| !part.is_result()).map(move |part| (message, part))
+        });
+        let orphans = group.orphans.iter().map(|&part| (&group.lead[0], &group.lead[0].parts()[part]));
+        for (message, part) in words.chain(results).chain(orphans) {
+            score_part(&mut scores, message, part, fade(age));
+        }
+    }
+    let worth =
+        |Identifier(text, score): &Identifier| score * identifiers::shape_weight(text) / (text.len() as f32).sqrt();
+    let mut ranked: Vec<(f32, Identifier)> =
+        scores.into_iter().map(|(text, score)| Identifier(text, score)).map(|entry| (worth(&entry), entry)).collect();
+    ranked.sort_unstable_by(|one, other| other.0.total_cmp(&one.0).then_with(|| one.1.0.cmp(&other.1.0)));
+    ranked.into_iter().take(MOST_KEPT).map(|(_, identifier)| identifier).collect()
+}
+
+fn score_part(scores: &mut FxHashMap<String, f32>, message: &Message, part: &Part, fade: f32) {
+    let (text, weight) = match (&part.kind, message.role()) {
+        (Kind::Call { .. }, _) => (json::unescaped(&part.text), 4.0),
+        (Kind::Text, Role::User) => (part.text.as_str().into(), 4.0),
+        (Kind::Text, Role::Assistant) => (part.text.as_str().into(), 3.0),
+        (Kind::Result { .. } | Kind::Media, _) | (Kind::Text, Role::Note) => (part.text.as_str().into(), 1.0),
+        _ => return,
+    };
+    let mut uses: FxHashMap<&str, f32> = FxHashMap::default();
+    identifiers::find(&text[..text.floor_char_boundary(SCANNED_BYTES)])
+        .for_each(|identifier| *uses.entry(identifier).or_default() += 1.0);
+    // One name among few is the point of its text. One among hundreds is a line in a listing.
+    let share = weight * fade / (uses.len() as f32).powf(0.3);
+    for (identifier, count) in uses {
+        let gain = share * (1.0 + count.ln());
+        match scores.get_mut(identifier) {
+            Some(score) => *score += gain,
+            None => drop(scores.insert(identifier.to_owned(), gain)),
+        }
+    }
+}

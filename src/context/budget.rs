@@ -1,0 +1,96 @@
+//! How large a prompt may be.
+
+use crate::api::{self, Error, ErrorKind, Result, WindowSource};
+use crate::config::Config;
+use crate::models::{self, Limits, ModelName};
+
+use super::{Fixed, request};
+
+const LARGEST_RESERVE: u64 = 20_000;
+/// The least room that counts as room for an answer, where the host has not said how much it asks for.
+const LEAST_OUTPUT: u64 = 4096;
+
+/// A model's limits, and who set the one that binds.
+#[derive(Debug, Clone, Copy)]
+pub struct Window {
+    pub limits: Limits,
+    pub source: WindowSource,
+}
+
+impl Window {
+    /// The host's word, else the config's, else the catalogue's; never more than is `loaded`, or was `learned`.
+    pub fn resolve(
+        model: &ModelName,
+        config: &Config,
+        host: Option<u64>,
+        loaded: Option<u64>,
+        learned: Option<u64>,
+    ) -> Result<Window> {
+        let listed = models::limits(model);
+        let entry = config.models.providers.get(&model.provider).and_then(|provider| provider.model(&model.id));
+        let configured = entry.and_then(|entry| entry.context_tokens.or(entry.context_window));
+        let output = entry.and_then(|entry| entry.max_tokens).or(listed.and_then(|limits| limits.output));
+        let of = |source| move |tokens| Window { limits: Limits { input: tokens, total: tokens, output }, source };
+        let stated = (host.map(of(WindowSource::Host)))
+            .or(configured.map(of(WindowSource::Config)))
+            .or(listed.map(|limits| Window { limits, source: WindowSource::Catalogue }));
+        let candidates = [stated, loaded.map(of(WindowSource::Server)), learned.map(of(WindowSource::Error))];
+        candidates.into_iter().flatten().min_by_key(|window| window.limits.input).ok_or_else(|| {
+            let advice =
+                "Pass `contextWindow` to session.open, or list the model under `models.providers` in the config";
+            Error::new(ErrorKind::UnknownWindow, format!("The context window of {model} is not known. {advice}."))
+        })
+    }
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Budget {
+    pub window: u64,
+    pub source: WindowSource,
+    pub reserve: u64,
+    pub threshold: u64,
+    /// The largest prompt that still leaves room for the output.
+    pub ceiling: u64,
+    flush_margin: u64,
+}
+
+impl Budget {
+    pub fn new(Window { limits, source }: Window, fixed: &Fixed) -> Budget {
+        let (window, settings) = (limits.input, &fixed.settings.compaction);
+        let usual_reserve = Budget::usual_reserve(window);
+        let output = fixed.setup.max_output_tokens.unwrap_or(LEAST_OUTPUT.min(usual_reserve / 2));
+        let output_in_window = output.saturating_sub(limits.total.saturating_sub(window));
+        let reserve = usual_reserve.max(output_in_window);
+        let usual = window.saturating_sub(reserve);
+        let wanted = settings.threshold.map(|limit| if limit <= 1.0 { limit * window as f64 } else { limit } as u64);
+        // Ours is the safety net behind the provider's compaction, so it must not fire first.
+        let after_server = request::server_compaction_threshold(fixed, window).map_or(0, |tokens| tokens + reserve / 2);
+        Budget {
+            window,
+            source,
+            reserve,
+            threshold: wanted.map_or(usual, |wanted| wanted.max(after_server).min(usual)),
+            ceiling: window.saturating_sub(output_in_window),
+            flush_margin: settings.memory_flush.soft_threshold_tokens,
+        }
+    }
+
+    pub fn usual_reserve(window: u64) -> u64 {
+        LARGEST_RESERVE.min(window / 4)
+    }
+
+    pub fn with_threshold(self, threshold: u64) -> Budget {
+        Budget { threshold: threshold.min(self.ceiling), ..self }
+    }
+
+    pub fn flush_threshold(&self) -> u64 {
+        self.threshold - self.flush_margin.min(self.threshold / 2)
+    }
+}
+
+impl From<Budget> for api::Budget {
+    fn from(budget: Budget) -> api::Budget {
+        let Budget { window, reserve, threshold, .. } = budget;
+        api::Budget { window, reserve, threshold, flush_threshold: budget.flush_threshold() }
+    }
+}

@@ -1,0 +1,189 @@
+//! What every request of a session carries, whatever its history: system prompt, injected files and tools.
+
+use std::time::Duration;
+
+use serde_json::{Map, Value};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::recall;
+use crate::api::{Error, FileShare, Result};
+use crate::config::{Cache, Config, PruningMode, Settings};
+use crate::log::{InjectedFile, Setup};
+use crate::message::json::{Raw, to_raw};
+use crate::message::{Dialect, Format, Role, SystemPlace, strip_cache_markers, text};
+use crate::models::{self, ModelName, Traits, Vendor};
+use crate::tokens::{self, Framing, Size};
+
+pub struct Fixed {
+    pub setup: Setup,
+    pub settings: Settings,
+    pub model: ModelName,
+    pub traits: Traits,
+    pub framing: Framing,
+    /// The system prompt, where the format makes it a message.
+    pub system_message: Option<Raw>,
+    /// The system prompt and tools, where they are fields of the request.
+    pub fields: Map<String, Value>,
+    pub hash: u32,
+    pub system_size: Size,
+    /// Their `tokens` are o200k's.
+    pub files: Vec<FileShare>,
+    pub tools: Vec<(String, Size)>,
+    /// All of the above.
+    pub size: Size,
+}
+
+impl Fixed {
+    /// Fails if a field of the setup is not valid, and names it.
+    pub fn new(setup: Setup, config: &Config) -> Result<Fixed> {
+        let settings =
+            config.settings(setup.settings.as_ref()).map_err(|problem| Error::invalid_param("settings", problem))?;
+        let model = ModelName::parse(&setup.model).map_err(|problem| Error::invalid_param("model", problem))?;
+        let traits = models::traits(&model);
+        let mut fixed = Fixed {
+            setup,
+            settings,
+            model,
+            traits,
+            framing: Framing::of(traits.vendor),
+            system_message: None,
+            fields: Map::new(),
+            hash: 0,
+            system_size: Size::default(),
+            files: Vec::new(),
+            tools: Vec::new(),
+            size: Size::default(),
+        };
+        fixed.add_system().map_err(|problem| Error::invalid_param("system", problem))?;
+        fixed.add_tools().map_err(|problem| Error::invalid_param("tools", problem))?;
+        if fixed.cache() != Cache::Off {
+            fixed.fields.values_mut().for_each(strip_cache_markers);
+        }
+        let shown = serde_json::to_vec(&(&fixed.system_message, &fixed.fields)).expect("JSON serialises");
+        fixed.hash = xxh3_64(&shown) as u32;
+        fixed.size = fixed.system_size
+            + fixed.files.iter().map(|file| Size::of_text(file.tokens)).sum()
+            + fixed.tools.iter().map(|(_, size)| *size).sum();
+        Ok(fixed)
+    }
+
+    pub fn dialect(&self) -> &'static dyn Dialect {
+        self.setup.format.dialect()
+    }
+
+    /// The cache that we ask for in the request, which only Anthropic's format can do.
+    pub fn cache(&self) -> Cache {
+        match self.settings.cache {
+            _ if self.setup.format != Format::Anthropic => Cache::Off,
+            Some(cache) => cache,
+            None if self.model.provider == "anthropic" => Cache::FiveMinutes,
+            None => Cache::Off,
+        }
+    }
+
+    /// How long the provider keeps a prompt cached after its last use.
+    pub fn cache_life(&self) -> Duration {
+        let minutes = if self.settings.cache == Some(Cache::OneHour) { 60 } else { 5 };
+        self.settings.context_pruning.ttl.map_or(Duration::from_mins(minutes), |ttl| ttl.0)
+    }
+
+    pub fn prunes_automatically(&self) -> bool {
+        let usual = if self.traits.vendor == Vendor::Anthropic { PruningMode::CacheTtl } else { PruningMode::Off };
+        self.settings.context_pruning.mode.unwrap_or(usual) == PruningMode::CacheTtl && !self.server_clears()
+    }
+
+    pub fn server_clears(&self) -> bool {
+        self.settings.context_pruning.server && self.setup.format == Format::Anthropic
+    }
+
+    pub fn server_compacts(&self) -> bool {
+        self.settings.compaction.server.enabled
+            && matches!(self.setup.format, Format::Anthropic | Format::OpenaiResponses)
+    }
+
+    fn add_system(&mut self) -> std::result::Result<(), String> {
+        let files = self.inject_files();
+        let mut prompt = self.setup.system.clone().unwrap_or_else(|| "".into());
+        let own_tokens = system_tokens(&prompt);
+        let blocks = if prompt.is_object() { &mut prompt["parts"] } else { &mut prompt };
+        match blocks {
+            Value::String(text) if text.is_empty() => *text = files,
+            Value::String(_) | Value::Array(_) if files.is_empty() => {}
+            Value::String(text) => *text = format!("{text}\n\n{files}"),
+            Value::Array(blocks) => blocks.push(self.dialect().text_block(Role::System, &files)),
+            _ => return Err("must be a string, or a list of the format's text blocks".into()),
+        }
+        self.system_size = Size::of_text(own_tokens) + Size::of_framing(self.framing.request);
+        if prompt != "" {
+            self.system_size.framing += self.framing.message;
+            match self.dialect().system(prompt) {
+                SystemPlace::Field(name, value) => drop(self.fields.insert(name.to_owned(), value)),
+                SystemPlace::Message(message) => self.system_message = Some(to_raw(&message)),
+            }
+        }
+        Ok(())
+    }
+
+    fn inject_files(&mut self) -> String {
+        let mut room = self.settings.bootstrap_total_max_chars;
+        let mut sections = Vec::new();
+        for file in &self.setup.files {
+            let raw_chars = file.content.chars().count();
+            let injected_chars = raw_chars.min(room).min(self.settings.bootstrap_max_chars);
+            room -= injected_chars;
+            let section = file_section(file, raw_chars, injected_chars);
+            self.files.push(FileShare {
+                name: file.name.clone(),
+                raw_chars: raw_chars as u64,
+                injected_chars: injected_chars as u64,
+                truncated: injected_chars < raw_chars,
+                tokens: tokens::count(&section),
+            });
+            sections.push(section);
+        }
+        sections.join("\n\n")
+    }
+
+    fn add_tools(&mut self) -> std::result::Result<(), String> {
+        let dialect = self.dialect();
+        let mut definitions = self.setup.tools.clone();
+        let mut tools = definitions.as_ref().map_or(Ok(Vec::new()), |tools| dialect.read_tools(tools))?;
+        if self.setup.recall_tools {
+            let mut ours = recall::tools();
+            ours.retain(|our| tools.iter().all(|tool| tool.name != our.name));
+            definitions = Some(dialect.add_tools(definitions, &ours));
+            tools.extend(ours);
+        }
+        // Several providers refuse an empty list of tools.
+        if let Some(definitions) = definitions.filter(|list| list.as_array().is_none_or(|list| !list.is_empty())) {
+            self.fields.insert("tools".to_owned(), definitions);
+        }
+        self.tools =
+            tools.iter().map(|tool| (tool.name.clone(), tokens::tool_size(tool, self.traits.vendor))).collect();
+        if !tools.is_empty() {
+            self.tools.push(("(tool-use preamble)".to_owned(), Size::of_framing(self.framing.toolset)));
+        }
+        Ok(())
+    }
+}
+
+/// A file keeps its start and its end, where the rules usually are.
+fn file_section(file: &InjectedFile, raw_chars: usize, kept: usize) -> String {
+    let name = text::one_line(&file.name, 200);
+    if kept == raw_chars {
+        return format!("## {name}\n{}", file.content);
+    }
+    let (head, tail) = (text::head(&file.content, kept - kept / 4), text::tail(&file.content, kept / 4));
+    let left_out = raw_chars - kept;
+    format!(
+        "## {name}\n{head}\n[truncated: {left_out} of this file's {raw_chars} characters are left out here]\n{tail}"
+    )
+}
+
+fn system_tokens(prompt: &Value) -> u64 {
+    match prompt {
+        Value::String(text) => tokens::count(text),
+        Value::Array(blocks) => blocks.iter().map(system_tokens).sum(),
+        other => other.get("text").or(other.get("parts")).map_or(0, system_tokens),
+    }
+}

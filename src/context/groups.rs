@@ -1,0 +1,217 @@
+//! Sorts messages into groups that stay or go as one: a reply with its results, or any other single message.
+
+use std::sync::Arc;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::log::{Message, Seq};
+use crate::message::{Kind, Part, Role, Rules};
+
+/// A result with no id is matched by its tool's name, but only with a call this recent.
+const GROUPS_SEARCHED_BY_NAME: usize = 64;
+
+#[derive(Debug, Clone)]
+pub struct Group {
+    /// The messages of one reply, or one other message.
+    pub lead: Vec<Arc<Message>>,
+    pub calls: Vec<Call>,
+    /// The messages that carry the calls' results, in the order they came.
+    pub answers: Vec<Answer>,
+    /// The lead's results that answer no call.
+    pub orphans: Vec<usize>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Call {
+    pub message: Arc<Message>,
+    pub part: usize,
+    /// The id that the view gives it, if the provider would refuse its own.
+    pub renamed: Option<String>,
+    pub result: Option<(Arc<Message>, usize)>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Answer {
+    pub message: Arc<Message>,
+    /// Pairs of the message's part and the group's call, by part.
+    pub results: Vec<(usize, usize)>,
+    /// The message's other parts stay with it. Otherwise they form a group of their own.
+    pub whole: bool,
+}
+
+impl Call {
+    pub fn part(&self) -> &Part {
+        &self.message.parts()[self.part]
+    }
+
+    pub fn tool(&self) -> &str {
+        self.part().id_and_name().1
+    }
+
+    /// It has no result, although it may have run. A call in an aborted reply never did.
+    pub fn is_open(&self) -> bool {
+        self.result.is_none() && !self.message.is_aborted()
+    }
+}
+
+impl Group {
+    fn new(message: Arc<Message>, orphans: Vec<usize>) -> Group {
+        Group { lead: vec![message], calls: Vec::new(), answers: Vec::new(), orphans }
+    }
+
+    pub fn role(&self) -> Role {
+        self.lead[0].role()
+    }
+
+    pub fn first_seq(&self) -> Seq {
+        self.lead[0].seq
+    }
+
+    pub fn last_seq(&self) -> Seq {
+        self.messages().map(|message| message.seq).max().unwrap_or_default()
+    }
+
+    pub fn messages(&self) -> impl Iterator<Item = &Arc<Message>> {
+        self.lead.iter().chain(self.answers.iter().map(|answer| &answer.message))
+    }
+
+    /// The messages whose words, as opposed to results, are in this group.
+    pub fn speeches(&self) -> impl Iterator<Item = &Arc<Message>> {
+        self.lead.iter().chain(self.answers.iter().filter(|answer| answer.whole).map(|answer| &answer.message))
+    }
+
+    pub fn has_request(&self) -> bool {
+        self.speeches().any(|message| message.reading.is_request())
+    }
+
+    /// Whether it is a whole reply that gives the word back to the user.
+    pub fn ends_turn(&self) -> bool {
+        let answers = |message: &Arc<Message>| {
+            let says = |part: &Part| matches!(part.kind, Kind::Text | Kind::Media) && !part.is_blank_text();
+            !message.reading.interim && !message.is_aborted() && message.parts().iter().any(says)
+        };
+        self.role() == Role::Assistant && self.calls.is_empty() && self.lead.iter().any(answers)
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct Groups {
+    pub list: Vec<Group>,
+    rules: Rules,
+    /// No group spans this message, which is the first one after the summary.
+    boundary: Seq,
+    /// The calls without a result, by id, as indexes of group and call. Ids repeat, so each has a list.
+    open: FxHashMap<String, Vec<(usize, usize)>>,
+    /// The ids that a new call may not have.
+    taken: FxHashSet<String>,
+}
+
+impl Groups {
+    pub fn new(rules: Rules, boundary: Seq, messages: impl IntoIterator<Item = Arc<Message>>) -> Groups {
+        let mut groups =
+            Groups { list: Vec::new(), rules, boundary, open: FxHashMap::default(), taken: FxHashSet::default() };
+        for message in messages {
+            groups.push(message);
+        }
+        groups
+    }
+
+    /// Adds the next message, and returns the index of the first group that it changed.
+    pub fn push(&mut self, message: Arc<Message>) -> usize {
+        if message.role() == Role::Assistant {
+            self.push_reply(message)
+        } else if message.role() == Role::Tool || message.parts().iter().any(Part::is_result) {
+            self.push_results(message)
+        } else {
+            self.list.push(Group::new(message, Vec::new()));
+            self.list.len() - 1
+        }
+    }
+
+    fn push_reply(&mut self, message: Arc<Message>) -> usize {
+        let follows = |last: &Arc<Message>| last.seq + 1 == message.seq && last.is_aborted() == message.is_aborted();
+        let may_continue =
+            self.rules.reply_spans_messages && !message.facts.starts_reply && message.seq != self.boundary;
+        match self.list.last_mut() {
+            Some(group)
+                if may_continue && group.role() == Role::Assistant && group.lead.last().is_some_and(follows) =>
+            {
+                group.lead.push(message.clone());
+            }
+            _ => {
+                if !self.rules.strict_ids && !self.taken.is_empty() {
+                    self.taken = FxHashSet::default();
+                }
+                self.list.push(Group::new(message.clone(), Vec::new()));
+            }
+        }
+        let index = self.list.len() - 1;
+        for (part, call) in message.parts().iter().enumerate().filter(|(_, part)| part.is_call()) {
+            let id = call.id_and_name().0;
+            let renamed = self.claim_id(id, message.seq, part);
+            let calls = &mut self.list[index].calls;
+            if !id.is_empty() {
+                self.open.entry(id.to_owned()).or_default().push((index, calls.len()));
+            }
+            calls.push(Call { message: message.clone(), part, renamed, result: None });
+        }
+        index
+    }
+
+    /// A new id for a call, if its own cannot be used.
+    fn claim_id(&mut self, id: &str, seq: Seq, part: usize) -> Option<String> {
+        let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-';
+        let usable = match id {
+            "" => self.rules.ids_optional,
+            _ if id.len() > self.rules.longest_id || (self.rules.strict_ids && !id.bytes().all(is_plain)) => false,
+            _ => self.taken.insert(id.to_owned()),
+        };
+        let mut new_ids = (0..).map(|attempt| format!("call_{seq}_{part}{}", "x".repeat(attempt)));
+        if usable { None } else { new_ids.find(|id| self.taken.insert(id.clone())) }
+    }
+
+    fn push_results(&mut self, message: Arc<Message>) -> usize {
+        let (mut paired, mut orphans) = (Vec::new(), Vec::new());
+        for (part, result) in message.parts().iter().enumerate().filter(|(_, part)| part.is_result()) {
+            match self.take_call(result) {
+                Some((group, call)) => {
+                    self.list[group].calls[call].result = Some((message.clone(), part));
+                    paired.push((group, part, call));
+                }
+                None => orphans.push(part),
+            }
+        }
+        let newest = self.list.len().saturating_sub(1);
+        let follows_calls = self.list.last().is_some_and(|group| !group.calls.is_empty());
+        let whole = follows_calls && orphans.is_empty() && paired.iter().all(|&(group, ..)| group == newest);
+        paired.sort();
+        for results in paired.chunk_by(|one, other| one.0 == other.0) {
+            let pairs = results.iter().map(|&(_, part, call)| (part, call)).collect();
+            self.list[results[0].0].answers.push(Answer { message: message.clone(), results: pairs, whole });
+        }
+        if whole && paired.is_empty() {
+            // A tool message with no result approves a call, which the host's SDK then runs itself.
+            self.list[newest].answers.push(Answer { message, results: Vec::new(), whole });
+        } else if !whole && paired.len() < message.parts().len() {
+            self.list.push(Group::new(message, orphans));
+        }
+        paired.first().map_or(self.list.len().saturating_sub(1), |&(group, ..)| group)
+    }
+
+    /// The first open call, in the newest group, that a result can answer.
+    fn take_call(&mut self, result: &Part) -> Option<(usize, usize)> {
+        let (id, name) = result.id_and_name();
+        if let Some(waiting) = self.open.get_mut(id) {
+            waiting.retain(|&(group, call)| self.list[group].calls[call].result.is_none());
+            if let Some(&(newest, _)) = waiting.last() {
+                return waiting.iter().copied().find(|&(group, _)| group == newest);
+            }
+        }
+        let matches = |call: &Call| {
+            let (call_id, tool) = call.part().id_and_name();
+            call.result.is_none() && (id.is_empty() || call_id.is_empty()) && (name.is_empty() || name == tool)
+        };
+        let mut recent = self.list.iter().enumerate().rev().take(GROUPS_SEARCHED_BY_NAME);
+        recent.find_map(|(index, group)| Some((index, group.calls.iter().position(matches)?)))
+    }
+}

@@ -1,0 +1,81 @@
+//! Finds the strings that a model has to copy because it cannot guess them: paths, symbols, ids, hashes and URLs.
+
+use rustc_hash::FxHashMap;
+
+use super::secrets;
+use crate::message::text::names;
+use crate::tokens;
+
+const SHORTEST_BYTES: usize = 6;
+const LONGEST_BYTES: usize = 200;
+
+/// Each use of an identifier in a text, leaving out whatever looks like a credential.
+pub fn find(text: &str) -> impl Iterator<Item = &str> {
+    names(text)
+        .filter(|&(at, word)| is_identifier(word) && !secrets::is_secret(&text[..at], word))
+        .map(|(_, word)| word)
+}
+
+fn is_identifier(word: &str) -> bool {
+    let bytes = word.as_bytes();
+    if !(SHORTEST_BYTES..=LONGEST_BYTES).contains(&bytes.len()) {
+        return false;
+    }
+    if !bytes.iter().any(u8::is_ascii_alphabetic) {
+        return bytes.iter().all(u8::is_ascii_digit);
+    }
+    bytes.windows(2).any(|pair| match (pair[0], pair[1]) {
+        (b'_' | b'/', next) | (b'.', next) => next.is_ascii_alphanumeric(),
+        (first, next) => {
+            first.is_ascii_digit() || next.is_ascii_digit() || (first.is_ascii_lowercase() && next.is_ascii_uppercase())
+        }
+    })
+}
+
+/// How much more than a plain symbol it helps to have this one written down, judged by its shape.
+pub fn shape_weight(identifier: &str) -> f32 {
+    let bytes = identifier.as_bytes();
+    let digits = bytes.iter().filter(|byte| byte.is_ascii_digit()).count();
+    match () {
+        // Timestamps and measures fill logs, and nobody asks for them again.
+        _ if bytes[0].is_ascii_digit()
+            && bytes.iter().all(|byte| b"0123456789-.TZmsKMGBkb".contains(byte))
+            && digits < bytes.len() =>
+        {
+            0.2
+        }
+        _ if digits >= 2 || bytes.contains(&b'/') => 1.5,
+        _ => 1.0,
+    }
+}
+
+/// The identifiers of `hidden` most likely to be needed, as a list of at most `budget` tokens.
+pub fn most_useful(hidden: &str, visible: &[&str], budget: u64) -> String {
+    let mut uses: FxHashMap<&str, (usize, f32)> = FxHashMap::default();
+    for (order, identifier) in find(hidden).enumerate() {
+        uses.entry(identifier).or_insert((order, 0.0)).1 += 1.0;
+    }
+    let mut ranked: Vec<(f32, usize, &str)> = uses
+        .into_iter()
+        .map(|(identifier, (order, count))| (count.sqrt() * shape_weight(identifier), order, identifier))
+        .collect();
+    ranked.sort_by(|one, other| other.0.total_cmp(&one.0).then(one.1.cmp(&other.1)));
+    list_within(ranked.into_iter().map(|(.., identifier)| identifier), visible, budget)
+}
+
+/// Lists identifiers in the order given, within `budget` tokens, leaving out those that can be read elsewhere.
+pub fn list_within<'a>(ranked: impl Iterator<Item = &'a str>, visible: &[&str], budget: u64) -> String {
+    /// Even the shortest identifier takes a few tokens, so a longer search would find none that fits.
+    const CANDIDATES_PER_TOKEN: usize = 2;
+    let (mut list, mut room) = (String::new(), budget);
+    for identifier in ranked.take(budget as usize * CANDIDATES_PER_TOKEN) {
+        let entry = format!(" {identifier}");
+        let cost = tokens::count(&entry);
+        let finder = memchr::memmem::Finder::new(identifier);
+        if cost <= room && !visible.iter().chain([&list.as_str()]).any(|text| finder.find(text.as_bytes()).is_some()) {
+            list.push_str(&entry);
+            room -= cost;
+        }
+    }
+    list.trim_start().to_owned()
+}

@@ -1,0 +1,370 @@
+//! A session's live context: the entries that still matter, and the view that they give.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use super::render::Renderer;
+use super::{Cursor, Fixed, Group, Groups, Item, Topic, View};
+use crate::api::{Awaiting, Pending};
+use crate::log::{
+    Compaction, Decision, DecisionNo, Draft, Edit, Failure, Head, LiveLog, Logged, Mark, Message, Report, Rewrite,
+    RewriteCause, Seq, Verdict,
+};
+use crate::message::{Kind, Role, Rules};
+use crate::models::Vendor;
+use crate::tokens::Size;
+
+#[derive(Clone)]
+pub struct Context {
+    pub fixed: Arc<Fixed>,
+    pub head: Head,
+    pub summary: Option<Summary>,
+    pub messages: Vec<Arc<Message>>,
+    pub pinned: BTreeSet<Seq>,
+    pub edits: BTreeMap<(Seq, usize), Edit>,
+    /// Each with its number and the last message before it.
+    pub rewrites: Vec<(DecisionNo, Seq, Rewrite)>,
+    /// The last usage report that was believed, and a later one that was not.
+    pub trusted: Option<Report>,
+    pub doubted: Option<Report>,
+    /// The last message before a run of refusals that made room, and how many there were.
+    pub recoveries: (Seq, u32),
+    pub cycle: Cycle,
+    groups: Groups,
+    view: View,
+}
+
+/// The compaction in force.
+#[derive(Debug, Clone)]
+pub struct Summary {
+    pub no: DecisionNo,
+    pub time_ms: u64,
+    pub compaction: Arc<Compaction>,
+}
+
+/// What has happened on the way to the next compaction.
+#[derive(Debug, Clone, Default)]
+pub struct Cycle {
+    pub draft: Option<Arc<Draft>>,
+    /// Each with its time.
+    pub failures: Vec<(u64, Failure)>,
+    pub flushed: bool,
+}
+
+impl Context {
+    pub fn new(fixed: Arc<Fixed>, log: LiveLog) -> Context {
+        let mut context = Context {
+            groups: Groups::new(fixed.dialect().rules(), 0, []),
+            fixed,
+            head: log.head,
+            summary: None,
+            messages: log.messages.into_iter().map(Arc::new).collect(),
+            pinned: log.pinned.into_iter().collect(),
+            edits: BTreeMap::new(),
+            rewrites: Vec::new(),
+            trusted: None,
+            doubted: None,
+            recoveries: (0, 0),
+            cycle: Cycle::default(),
+            view: View::default(),
+        };
+        for logged in log.decisions {
+            if !matches!(logged.decision, Decision::Compaction(_)) || Some(logged.no) == log.summary {
+                context.take_note(logged);
+            }
+        }
+        context.rebuild();
+        context
+    }
+
+    /// Adds the next messages, and returns the index of the first group that they changed.
+    pub fn extend(&mut self, messages: impl IntoIterator<Item = Arc<Message>>) -> usize {
+        let mut first_changed = self.groups.list.len();
+        for message in messages {
+            self.head.last_seq = message.seq;
+            self.messages.push(message.clone());
+            first_changed = first_changed.min(self.groups.push(message));
+        }
+        self.render_from(first_changed);
+        first_changed
+    }
+
+    /// Applies the next decision. One that changes which stored messages are live, or the setup, needs a new context.
+    pub fn apply(&mut self, logged: Logged) {
+        self.head.last_decision = logged.no;
+        let floor_before = self.reasoning_floor();
+        let first_edited = match &logged.decision {
+            Decision::Shortening { edits, .. } => edits.iter().map(|edit| edit.seq).min(),
+            _ => None,
+        };
+        if let Decision::Mark { seqs, mark: Mark::Pinned } = &logged.decision {
+            self.pinned.extend(seqs);
+        }
+        let compacts = matches!(logged.decision, Decision::Compaction(_));
+        self.take_note(logged);
+        if compacts {
+            self.forget_compacted();
+        }
+        if compacts || floor_before != self.reasoning_floor() {
+            self.rebuild();
+        } else if let Some(seq) = first_edited {
+            self.render_from(self.groups.list.iter().position(|group| group.last_seq() >= seq).unwrap_or(0));
+        }
+    }
+
+    /// The context as it would be after a decision that rewrites the prompt.
+    pub fn rewritten_by(&self, decision: Decision) -> Context {
+        let mut context = self.clone();
+        context.apply(self.next_entry(decision, 0));
+        context
+            .apply(context.next_entry(self.rewrite(RewriteCause::Other, false, self.fixed.traits.binds_reasoning), 0));
+        context
+    }
+
+    pub fn next_entry(&self, decision: Decision, time_ms: u64) -> Logged {
+        Logged { no: self.head.last_decision + 1, after_seq: self.head.last_seq, time_ms, decision }
+    }
+
+    fn take_note(&mut self, Logged { no, after_seq, time_ms, decision }: Logged) {
+        match decision {
+            Decision::Compaction(compaction) => {
+                self.summary = Some(Summary { no, time_ms, compaction });
+                self.cycle = Cycle::default();
+            }
+            Decision::Void { .. } => self.cycle = Cycle::default(),
+            Decision::Draft(draft) => (self.cycle.draft, self.cycle.failures) = (Some(draft), Vec::new()),
+            Decision::Mark { mark: Mark::Pinned, .. } => {}
+            Decision::Mark { seqs, .. } => self.drop_draft_covering(seqs.into_iter().min().unwrap_or(Seq::MAX)),
+            Decision::Rewind { to } => self.drop_draft_covering(to + 1),
+            Decision::Shortening { edits, .. } => {
+                self.edits.extend(edits.into_iter().map(|edit| ((edit.seq, edit.part), edit)))
+            }
+            Decision::Rewrite(rewrite) => self.rewrites.push((no, after_seq, rewrite)),
+            Decision::Usage(report) if report.verdict == Verdict::Trusted => {
+                (self.trusted, self.doubted) = (Some(report), None)
+            }
+            Decision::Usage(report) => self.doubted = Some(report),
+            Decision::Failure(failure) => self.cycle.failures.push((time_ms, failure)),
+            Decision::Refusal { made_room: true, .. } => {
+                self.recoveries = (after_seq, self.recoveries_since(after_seq) + 1)
+            }
+            Decision::Flush { cycle, .. } => {
+                self.cycle.flushed |= cycle == self.summary.as_ref().map(|summary| summary.no)
+            }
+            // Another model may well have a summariser that works.
+            Decision::Setup(_) => self.cycle.failures.clear(),
+            Decision::Refusal { .. } => {}
+        }
+    }
+
+    fn drop_draft_covering(&mut self, seq: Seq) {
+        self.cycle.draft.take_if(|draft| seq <= draft.narrative.through);
+    }
+
+    /// How often room was made for the request that follows message `seq`.
+    pub fn recoveries_since(&self, seq: Seq) -> u32 {
+        if self.recoveries.0 == seq { self.recoveries.1 } else { 0 }
+    }
+
+    fn forget_compacted(&mut self) {
+        let Some(Summary { compaction, .. }) = &self.summary else { return };
+        let stays =
+            |seq: Seq| seq >= compaction.first_kept || compaction.kept.contains(&seq) || self.pinned.contains(&seq);
+        self.messages.retain(|message| stays(message.seq));
+        let newest_rewrite = self.rewrites.last().map(|&(no, ..)| no);
+        self.rewrites
+            .retain(|&(no, after_seq, _)| after_seq + 1 >= compaction.first_kept || Some(no) == newest_rewrite);
+    }
+
+    fn rebuild(&mut self) {
+        let first_kept = self.first_kept();
+        self.edits.retain(|&(seq, _), _| seq >= first_kept);
+        self.groups = Groups::new(self.rules(), first_kept, self.messages.iter().cloned());
+        self.render_from(0);
+    }
+
+    /// The format's rules, and those of Claude behind a library or gateway that passes call ids through.
+    pub fn rules(&self) -> Rules {
+        let rules = self.fixed.dialect().rules();
+        Rules { strict_ids: rules.strict_ids || self.fixed.traits.vendor == Vendor::Anthropic, ..rules }
+    }
+
+    fn render_from(&mut self, first: usize) {
+        // The summary follows the system messages that open the conversation.
+        let first_kept = self.first_kept();
+        let leading = self
+            .groups
+            .list
+            .iter()
+            .take_while(|group| group.role() == Role::System && group.first_seq() < first_kept)
+            .count();
+        if first <= leading {
+            self.view = View::new(self.fixed.traits.keeps_old_reasoning);
+            if let Some(json) = self.fixed.system_message.clone() {
+                self.view.push(Item { json, role: Role::System, portions: Vec::new(), opens_turn: false });
+            }
+        } else {
+            self.view.truncate_to_group(first);
+        }
+        let hidden = if self.opens_with_providers_summary() { first_kept } else { 0 };
+        let renderer = Renderer {
+            fixed: &self.fixed,
+            edits: &self.edits,
+            pinned: &self.pinned,
+            reasoning_floor: self.reasoning_floor(),
+        };
+        let summary = self
+            .summary
+            .as_ref()
+            .map(|summary| &summary.compaction)
+            .filter(|compaction| !compaction.summary.is_empty());
+        for index in self.view.group_count()..=self.groups.list.len() {
+            if let Some(compaction) = summary.filter(|_| index == leading) {
+                self.view.push(Item::written(
+                    &self.fixed,
+                    &compaction.summary,
+                    None,
+                    Topic::Summary,
+                    compaction.summary_tokens,
+                ));
+            }
+            if let Some(group) = self.groups.list.get(index) {
+                let previous = self.view.items().last().map(|item| item.role);
+                self.view.push_group(if group.first_seq() < hidden {
+                    Vec::new()
+                } else {
+                    renderer.group(group, previous)
+                });
+            }
+        }
+    }
+
+    /// Whether the first kept message is a provider's summary that may have nothing before it.
+    fn opens_with_providers_summary(&self) -> bool {
+        let first = self.message(self.first_kept());
+        first.is_some_and(|message| {
+            message.parts().iter().any(|part| part.kind == Kind::ProviderSummary { replaces: true })
+        })
+    }
+
+    pub fn view(&self) -> &View {
+        &self.view
+    }
+
+    pub fn groups(&self) -> &[Group] {
+        &self.groups.list
+    }
+
+    pub fn message(&self, seq: Seq) -> Option<&Arc<Message>> {
+        self.messages.binary_search_by_key(&seq, |message| message.seq).ok().map(|index| &self.messages[index])
+    }
+
+    pub fn compaction(&self) -> Option<&Compaction> {
+        self.summary.as_ref().map(|summary| &*summary.compaction)
+    }
+
+    /// The first message that no summary covers.
+    pub fn first_kept(&self) -> Seq {
+        self.compaction().map_or(1, |compaction| compaction.first_kept)
+    }
+
+    pub fn reasoning_floor(&self) -> Seq {
+        self.rewrites.last().map_or(0, |(.., rewrite)| rewrite.reasoning_floor)
+    }
+
+    /// The entry for a change to what was already assembled. Reasoning that was bound to the old prompt goes with it.
+    pub fn rewrite(&self, cause: RewriteCause, assembled: bool, voids_reasoning: bool) -> Decision {
+        let reasoning_floor = if voids_reasoning { self.head.last_seq } else { self.reasoning_floor() };
+        Decision::Rewrite(Rewrite { cause, reasoning_floor, assembled })
+    }
+
+    /// The rewrites that no request is known to have carried yet.
+    pub fn unsent_rewrites(&self) -> impl Iterator<Item = &(DecisionNo, Seq, Rewrite)> {
+        let last_reply = self.last_reply().map_or(0, |reply| reply.seq);
+        self.rewrites
+            .iter()
+            .rev()
+            .take_while(move |(_, after_seq, rewrite)| !rewrite.assembled && *after_seq >= last_reply)
+    }
+
+    pub fn last_reply(&self) -> Option<&Arc<Message>> {
+        self.messages.iter().rfind(|message| message.role() == Role::Assistant)
+    }
+
+    /// The whole request.
+    pub fn size(&self) -> Size {
+        self.fixed.size + self.view.whole().0
+    }
+
+    pub fn group_size(&self, group: usize) -> Size {
+        self.view.group_items(group).iter().map(Item::size).sum()
+    }
+
+    pub fn is_pinned(&self, group: &Group) -> bool {
+        group.messages().any(|message| self.pinned.contains(&message.seq))
+    }
+
+    /// The groups that no compaction removes and nothing shortens: leading system messages, changes of state, and pins.
+    pub fn standing_groups(&self) -> Vec<bool> {
+        let leading = self.groups().iter().take_while(|group| group.role() == Role::System).count();
+        let stands = |(index, group): (usize, &Group)| {
+            index < leading || group.lead[0].reading.carries_state || self.is_pinned(group)
+        };
+        self.groups().iter().enumerate().map(stands).collect()
+    }
+
+    /// The cursor of the view's first `length` messages.
+    pub fn cursor_at(&self, length: usize) -> Cursor {
+        let chain = self.view.prefix(length).unwrap_or_default().1;
+        Cursor { decision: self.head.last_decision, length, chain, fixed: self.fixed.hash, ..Cursor::default() }
+    }
+
+    pub fn cursor(&self) -> Cursor {
+        self.cursor_at(self.view.items().len())
+    }
+
+    /// Whether the view still starts with the messages that a cursor names.
+    pub fn starts_with(&self, cursor: &Cursor) -> bool {
+        self.view.prefix(cursor.length).is_some_and(|(_, chain)| chain == cursor.chain)
+    }
+
+    /// Whether the whole request still starts as it did at a cursor.
+    pub fn continues(&self, cursor: &Cursor) -> bool {
+        cursor.fixed == self.fixed.hash && self.starts_with(cursor)
+    }
+
+    /// Whether the provider has forgotten the last prompt by now.
+    pub fn cache_is_cold(&self, now_ms: u64) -> bool {
+        self.last_reply()
+            .is_some_and(|reply| u128::from(now_ms.saturating_sub(reply.time_ms)) > self.fixed.cache_life().as_millis())
+    }
+
+    pub fn pending(&self) -> Pending {
+        let last = self.groups().iter().rfind(|group| !matches!(group.role(), Role::System | Role::Note));
+        let open = last.into_iter().flat_map(|group| &group.calls).filter(|call| call.is_open());
+        let name = |(id, tool): (&str, &str)| if id.is_empty() { tool.to_owned() } else { id.to_owned() };
+        let call_ids: Vec<String> = open.map(|call| name(call.part().id_and_name())).collect();
+        let awaiting = match last {
+            _ if !call_ids.is_empty() => Awaiting::Tools,
+            Some(group) if group.ends_turn() => Awaiting::User,
+            None if self.compaction().is_none_or(|compaction| compaction.ledger.unanswered.is_empty()) => {
+                Awaiting::User
+            }
+            _ => Awaiting::Model,
+        };
+        Pending { awaiting, call_ids }
+    }
+
+    /// The messages that would follow the view for one request, repaired among themselves.
+    pub fn render_apart(&self, messages: Vec<Message>) -> Vec<Item> {
+        let groups = Groups::new(self.rules(), 0, messages.into_iter().map(Arc::new));
+        let renderer =
+            Renderer { fixed: &self.fixed, edits: &BTreeMap::new(), pinned: &BTreeSet::new(), reasoning_floor: 0 };
+        let mut items: Vec<Item> = Vec::new();
+        for group in &groups.list {
+            let previous = items.last().or(self.view.items().last()).map(|item| item.role);
+            items.extend(renderer.group(group, previous));
+        }
+        items
+    }
+}

@@ -1,0 +1,189 @@
+//! Counts a context in its model's tokens, and judges the provider's reports on that count.
+
+use super::{Context, Cursor};
+use crate::api::{Basis, Tokens};
+use crate::log::{Report, Seq, Verdict};
+use crate::message::Kind;
+use crate::tokens::{Fit, Scale, Size, Usage};
+
+/// Two requests added up come to nearly twice the later one.
+const SUMMED_RATIO: f64 = 1.7;
+/// No tokenizer in use needs this little for text that o200k counts.
+const TRUNCATED_RATIO: f64 = 0.7;
+/// Smaller gaps are noise, whatever their ratio.
+const NOISE_TOKENS: u64 = 256;
+
+#[derive(Debug, Clone, Copy)]
+pub struct Meter {
+    /// For whole messages. It also corrects for how far the fit was off at the last report.
+    pub scale: Scale,
+    /// For what was added since a report.
+    growth: Scale,
+    calibrated: bool,
+    /// Fixed content that the provider bills and we are not shown.
+    pub unseen: u64,
+    /// The ephemeral messages of this request.
+    pub ephemeral: u64,
+}
+
+/// A reply that a usage report came with.
+pub struct Reply {
+    pub last_seq: Seq,
+    /// Without results, and with only the reasoning that goes back to the model.
+    pub size: Size,
+}
+
+impl Meter {
+    pub fn new(context: &Context, fit: &Fit) -> Meter {
+        let growth = fit.scale(context.fixed.traits.token_scale);
+        let report = trusted(context);
+        let drift = report.map_or(1.0, |report| match growth.tokens(report.size) {
+            ..2000 => 1.0,
+            estimate => (report.billed.saturating_sub(report.unseen) as f64 / estimate as f64).clamp(0.7, 1.5),
+        });
+        Meter {
+            scale: Scale { text: growth.text * drift, framing: growth.framing * drift },
+            growth,
+            calibrated: report.is_some() || !fit.is_empty(),
+            unseen: report.map_or(0, |report| report.unseen),
+            ephemeral: 0,
+        }
+    }
+
+    pub fn tokens(&self, context: &Context) -> Tokens {
+        match trusted(context).filter(|report| stands(context, report)) {
+            Some(report) => {
+                Tokens { total: self.grown(report, context, context.size()) + self.ephemeral, basis: Basis::Measured }
+            }
+            None => Tokens {
+                total: self.unanchored(context),
+                basis: if self.calibrated { Basis::Calibrated } else { Basis::Estimated },
+            },
+        }
+    }
+
+    /// The count that a rewrite starts from, since no report is about the new prompt.
+    pub fn unanchored(&self, context: &Context) -> u64 {
+        self.unseen + self.ephemeral + self.of(context.size())
+    }
+
+    pub fn total(&self, context: &Context) -> u64 {
+        self.tokens(context).total
+    }
+
+    pub fn of(&self, size: Size) -> u64 {
+        self.scale.tokens(size)
+    }
+
+    /// The tokens that no compaction can remove.
+    pub fn irreducible(&self, context: &Context) -> u64 {
+        let standing = context.standing_groups().into_iter().enumerate().filter(|&(_, stands)| stands);
+        let size = context.fixed.size + standing.map(|(group, _)| context.group_size(group)).sum();
+        self.unseen + self.ephemeral + self.of(size)
+    }
+
+    /// The tokens of a prompt of `size` that starts with the one in `report`.
+    fn grown(&self, report: &Report, context: &Context, size: Size) -> u64 {
+        let reply_excess =
+            if context.message(report.reply_seq).is_some() && size != report.size { report.reply_excess } else { 0 };
+        (report.billed + self.growth.tokens(size))
+            .saturating_add_signed(reply_excess)
+            .saturating_sub(self.growth.tokens(report.size))
+    }
+
+    /// Turns the usage of a request for `prompt` into a report, and teaches `fit` what it can. Gives nothing for usage
+    /// that cannot be about that prompt.
+    pub fn judge(
+        &self,
+        context: &Context,
+        prompt: &Cursor,
+        reply: &Reply,
+        usage: Usage,
+        window: u64,
+        fit: &mut Fit,
+    ) -> Option<Report> {
+        let billed = usage.prompt.checked_sub(prompt.ephemeral).filter(|&billed| billed > 0)?;
+        if usage.prompt > window || usage.edited || !context.continues(prompt) {
+            return None;
+        }
+        let size = context.fixed.size + context.view().prefix(prompt.length)?.0;
+        let estimate = self.growth.tokens(size);
+        let previous = trusted(context);
+        let anchor = previous.filter(|report| stands(context, report));
+        let expected = anchor.map_or(self.unseen + self.of(size), |report| self.grown(report, context, size));
+        let too_high = match previous {
+            Some(_) => billed as f64 > SUMMED_RATIO * expected as f64 && billed > expected + NOISE_TOKENS,
+            None => billed > expected + window / 2,
+        };
+        let too_low = (billed as f64) < TRUNCATED_RATIO * size.text as f64 && billed + NOISE_TOKENS < size.text;
+        let is_providers_summary = |part: &crate::message::Part| matches!(part.kind, Kind::ProviderSummary { .. });
+        let provider_edits = || {
+            context.fixed.server_clears()
+                || context.messages.iter().any(|message| message.parts().iter().any(is_providers_summary))
+        };
+        if (too_low || billed + NOISE_TOKENS < expected * 9 / 10) && provider_edits() {
+            return None;
+        }
+        let verdict = match () {
+            _ if too_low => Verdict::Truncated,
+            _ if too_high && !self.repeats_excess(context, billed, estimate) => Verdict::Suspect,
+            _ => Verdict::Trusted,
+        };
+        if let Some(anchor) = anchor.filter(|_| verdict == Verdict::Trusted && !too_high) {
+            self.learn(context, anchor, size, billed, fit);
+        }
+        // An excess within the error of the scale is not fixed content, and fixed content does not grow with the prompt.
+        let excess = Some(billed.saturating_sub(estimate)).filter(|&excess| excess > estimate / 10).unwrap_or(0);
+        let unseen = anchor
+            .filter(|_| !too_high)
+            .map_or(excess, |anchor| anchor.unseen.min(billed.saturating_sub(estimate * 7 / 10)));
+        Some(Report {
+            model: context.fixed.setup.model.clone(),
+            billed,
+            prompt: prompt.to_string(),
+            size,
+            reply_seq: reply.last_seq,
+            reply_excess: self.reply_excess(reply, usage),
+            unseen,
+            verdict,
+        })
+    }
+
+    /// Fixed content adds the same to every request, whereas a sum of reports grows faster than the prompt.
+    fn repeats_excess(&self, context: &Context, billed: u64, estimate: u64) -> bool {
+        let suspect = context.doubted.as_ref().filter(|report| report.verdict == Verdict::Suspect);
+        suspect.is_some_and(|earlier| {
+            let earlier_estimate = self.growth.tokens(earlier.size);
+            let change = (billed + earlier_estimate).abs_diff(earlier.billed + estimate);
+            change <= 16 + estimate.abs_diff(earlier_estimate) / 3
+        })
+    }
+
+    fn learn(&self, context: &Context, anchor: &Report, size: Size, billed: u64, fit: &mut Fit) {
+        let growth = |now: u64, before: u64| now as f64 - before as f64;
+        // The price of media is a guess of its own, which must not pass for the tokenizer's.
+        if size.text > anchor.size.text && size.framing >= anchor.size.framing && size.media == anchor.size.media {
+            let billed = growth(billed, anchor.billed) - growth(size.reasoning, anchor.size.reasoning);
+            let (text, framing) = (growth(size.text, anchor.size.text), growth(size.framing, anchor.size.framing));
+            fit.observe(context.fixed.traits.token_scale, text, framing, billed);
+        }
+    }
+
+    /// A reply costs as input what it cost as output, which is exact where our scale is not.
+    fn reply_excess(&self, reply: &Reply, usage: Usage) -> i64 {
+        let not_replayed = if reply.size.reasoning == 0 { usage.reasoning.unwrap_or(0) } else { 0 };
+        let (billed, estimate) = (usage.output.saturating_sub(not_replayed), self.growth.tokens(reply.size));
+        // A stream that was cut, or logged early, reports only its first few tokens.
+        let plausible = billed * 2 >= estimate && billed <= estimate * 3 / 2 + 32;
+        if plausible { billed as i64 - estimate as i64 } else { 0 }
+    }
+}
+
+/// The last believed report, unless it is another model's.
+fn trusted(context: &Context) -> Option<&Report> {
+    context.trusted.as_ref().filter(|report| report.model == context.fixed.setup.model)
+}
+
+fn stands(context: &Context, report: &Report) -> bool {
+    Cursor::parse(&report.prompt).is_some_and(|prompt| context.continues(&prompt))
+}

@@ -1,0 +1,78 @@
+//! The list of messages that the model sees, with the size and hash of each of its prefixes.
+
+use std::ops::Range;
+
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use super::Item;
+use crate::tokens::Size;
+
+#[derive(Debug, Clone, Default)]
+pub struct View {
+    items: Vec<Item>,
+    /// For each item, the size and hash of the list up to and with it.
+    prefixes: Vec<(Size, u64)>,
+    /// For each group, its items.
+    groups: Vec<Range<usize>>,
+    keeps_old_reasoning: bool,
+}
+
+impl View {
+    pub(super) fn new(keeps_old_reasoning: bool) -> View {
+        View { keeps_old_reasoning, ..View::default() }
+    }
+
+    pub fn items(&self) -> &[Item] {
+        &self.items
+    }
+
+    pub fn group_range(&self, group: usize) -> Range<usize> {
+        self.groups[group].clone()
+    }
+
+    pub fn group_items(&self, group: usize) -> &[Item] {
+        &self.items[self.group_range(group)]
+    }
+
+    /// The size and hash of the first `length` messages, if there are that many.
+    pub fn prefix(&self, length: usize) -> Option<(Size, u64)> {
+        if length == 0 { Some(Default::default()) } else { self.prefixes.get(length - 1).copied() }
+    }
+
+    pub fn whole(&self) -> (Size, u64) {
+        self.prefixes.last().copied().unwrap_or_default()
+    }
+
+    /// The first item whose reasoning still takes room in the window.
+    pub fn reasoning_start(&self) -> usize {
+        if self.keeps_old_reasoning { 0 } else { self.items.iter().rposition(|item| item.opens_turn).unwrap_or(0) }
+    }
+
+    pub(super) fn push(&mut self, item: Item) {
+        let (mut size, chain) = self.whole();
+        if item.opens_turn && !self.keeps_old_reasoning {
+            size.reasoning = 0;
+        }
+        self.prefixes.push((size + item.size(), xxh3_64_with_seed(item.json.get().as_bytes(), chain)));
+        self.items.push(item);
+    }
+
+    pub(super) fn push_group(&mut self, items: Vec<Item>) {
+        let start = self.items.len();
+        items.into_iter().for_each(|item| self.push(item));
+        self.groups.push(start..self.items.len());
+    }
+
+    pub(super) fn group_count(&self) -> usize {
+        self.groups.len()
+    }
+
+    /// Removes a group's items and all that follow.
+    pub(super) fn truncate_to_group(&mut self, group: usize) {
+        if let Some(start) = self.groups.get(group).map(|items| items.start) {
+            self.items.truncate(start);
+            self.prefixes.truncate(start);
+            self.groups.truncate(group);
+        }
+    }
+}
