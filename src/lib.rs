@@ -10,4 +10,5 @@ pub mod log;
 pub mod message;
 pub mod models;
 pub mod provider;
+pub mod store;
 pub mod tokens;

@@ -1,0 +1,23 @@
+//! Claims on writing a session's summary, so that no two processes pay for the same one.
+
+use super::{SessionKey, Transaction, signed};
+use crate::api::Result;
+
+impl Transaction<'_> {
+    /// Takes or renews the claim until `expires_ms`, unless another owner's still holds.
+    pub fn claim(&self, session: SessionKey, owner: &str, now_ms: u64, expires_ms: u64) -> Result<bool> {
+        let sql = "INSERT INTO claims SELECT id, ?2, ?4 FROM sessions WHERE id = ?1
+                   ON CONFLICT DO UPDATE SET owner = ?2, expires_ms = ?4 WHERE owner = ?2 OR expires_ms <= ?3";
+        Ok(self.execute(sql, (session.0, owner, signed(now_ms), signed(expires_ms)))? == 1)
+    }
+
+    pub fn release_claim(&self, session: SessionKey, owner: &str) -> Result<()> {
+        self.execute("DELETE FROM claims WHERE session = ? AND owner = ?", (session.0, owner)).map(drop)
+    }
+
+    pub fn is_claimed(&self, session: SessionKey, now_ms: u64) -> Result<bool> {
+        Ok(self
+            .one("SELECT 1 FROM claims WHERE session = ? AND expires_ms > ?", (session.0, signed(now_ms)), |_| Ok(()))?
+            .is_some())
+    }
+}

@@ -1,0 +1,163 @@
+//! The only SQL: an append-only log of each session, in one SQLite file that several processes may share.
+
+mod claims;
+mod decisions;
+mod messages;
+mod models;
+mod schema;
+mod sessions;
+
+use std::path::{Path, PathBuf};
+
+use parking_lot::Mutex;
+use rusqlite::{Connection, OptionalExtension, Params, Row};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::api::{Error, ErrorKind, Result};
+use crate::config::Durability;
+pub use messages::{Receipt, Standing, Stored};
+pub use models::Knowledge;
+
+/// A session's number in the store. It is never used again, so a cache can tell a deleted session from its successor.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct SessionKey(i64);
+
+impl SessionKey {
+    /// The row of this session's message or decision `number`. A session's rows are neighbours, in order.
+    fn row(self, number: u64) -> i64 {
+        self.0 << 32 | number.min(u32::MAX.into()) as i64
+    }
+
+    fn last_row(self) -> i64 {
+        self.row(u64::MAX)
+    }
+}
+
+fn number_in(row: i64) -> u64 {
+    (row as u32).into()
+}
+
+pub struct Store {
+    path: PathBuf,
+    durability: Durability,
+    /// Opened at first use, and again after a failure to open.
+    connection: Mutex<Option<Connection>>,
+}
+
+impl Store {
+    pub fn new(path: PathBuf, durability: Durability) -> Store {
+        Store { path, durability, connection: Mutex::new(None) }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Runs `work` on one unchanging state of the store.
+    pub fn read<T>(&self, work: impl FnOnce(&Transaction) -> Result<T>) -> Result<T> {
+        self.transact("BEGIN", work)
+    }
+
+    /// Runs `work` as the store's only writer, and keeps all that it wrote or, if it fails, none.
+    pub fn write<T>(&self, work: impl FnOnce(&Transaction) -> Result<T>) -> Result<T> {
+        // A deferred transaction that turns to writing fails at once if another process wrote first.
+        self.transact("BEGIN IMMEDIATE", work)
+    }
+
+    fn transact<T>(&self, begin: &str, work: impl FnOnce(&Transaction) -> Result<T>) -> Result<T> {
+        self.connected(|connection| {
+            let transaction = Transaction(connection);
+            transaction.execute(begin, [])?;
+            let outcome = work(&transaction)?;
+            transaction.execute("COMMIT", [])?;
+            Ok(outcome)
+        })
+    }
+
+    fn connected<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        let mut slot = self.connection.lock();
+        let outcome = match &*slot {
+            Some(connection) => work(connection),
+            None => schema::open(&self.path, self.durability).and_then(|connection| work(slot.insert(connection))),
+        };
+        outcome.map_err(|error| match error.kind {
+            ErrorKind::StoreFailed => {
+                Error { message: format!("The store {} failed: {}", self.path.display(), error.message), ..error }
+            }
+            _ => error,
+        })
+    }
+}
+
+/// The store's queries, each in the file of its table. Dropped before its commit, it rolls back.
+pub struct Transaction<'a>(&'a Connection);
+
+impl Drop for Transaction<'_> {
+    fn drop(&mut self) {
+        if !self.0.is_autocommit() {
+            // If even this fails, the next BEGIN reports it.
+            let _ = self.0.execute_batch("ROLLBACK");
+        }
+    }
+}
+
+impl Transaction<'_> {
+    fn execute(&self, sql: &str, params: impl Params) -> Result<usize> {
+        Ok(self.0.prepare_cached(sql)?.execute(params)?)
+    }
+
+    fn one<T>(
+        &self,
+        sql: &str,
+        params: impl Params,
+        read: impl FnOnce(&Row) -> rusqlite::Result<T>,
+    ) -> Result<Option<T>> {
+        Ok(self.0.prepare_cached(sql)?.query_row(params, read).optional()?)
+    }
+
+    /// Passes each row to `visit` until it returns false.
+    fn each(&self, sql: &str, params: impl Params, mut visit: impl FnMut(&Row) -> Result<bool>) -> Result<()> {
+        let mut statement = self.0.prepare_cached(sql)?;
+        let mut rows = statement.query(params)?;
+        while rows.next()?.map_or(Ok(false), &mut visit)? {}
+        Ok(())
+    }
+
+    fn all<T>(&self, sql: &str, params: impl Params, read: impl Fn(&Row) -> Result<T>) -> Result<Vec<T>> {
+        let mut found = Vec::new();
+        self.each(sql, params, |row| read(row).map(|entry| found.push(entry)).map(|()| true))?;
+        Ok(found)
+    }
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Error {
+        failed(error)
+    }
+}
+
+fn failed(cause: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::StoreFailed, cause.to_string())
+}
+
+fn damaged(cause: impl std::fmt::Display) -> Error {
+    failed(format!("an entry is damaged ({cause})"))
+}
+
+fn to_json(value: &impl Serialize) -> Result<String> {
+    serde_json::to_string(value).map_err(failed)
+}
+
+fn json_at<T: DeserializeOwned>(row: &Row, column: usize) -> Result<T> {
+    serde_json::from_str(row.get_ref(column)?.as_str().map_err(damaged)?).map_err(damaged)
+}
+
+/// SQLite's integers are signed. Ours are counts and times, which never come near the difference.
+fn signed(number: u64) -> i64 {
+    number.min(i64::MAX as u64) as i64
+}
+
+fn unsigned_at(row: &Row, column: usize) -> rusqlite::Result<u64> {
+    row.get::<_, i64>(column).map(|number| number.max(0) as u64)
+}

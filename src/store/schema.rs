@@ -1,0 +1,100 @@
+//! Creates, checks and upgrades the store's file.
+
+use std::fs::{DirBuilder, OpenOptions};
+use std::io::{self, ErrorKind};
+use std::path::Path;
+use std::time::Duration;
+
+use rusqlite::{Connection, ErrorCode, OpenFlags};
+
+use super::{Transaction, failed};
+use crate::api::Result;
+use crate::config::Durability;
+
+/// "cmpd", in SQLite's header.
+const APPLICATION_ID: i32 = 0x636D_7064;
+/// Step `n` takes a store from version `n` to `n + 1`. A released step never changes.
+const MIGRATIONS: [&str; 1] = [include_str!("migrations/1.sql")];
+const BUSY_PAUSE: Duration = Duration::from_millis(1);
+/// With the pause, about a minute.
+const BUSY_ATTEMPTS: i32 = 55_000;
+
+pub(super) fn open(path: &Path, durability: Durability) -> Result<Connection> {
+    create_private(path).map_err(failed)?;
+    let mut connection =
+        Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    // SQLite's own handler backs off to 100 ms, which lets busier processes starve this one.
+    connection.busy_handler(Some(wait_briefly))?;
+    connection.set_prepared_statement_cache_capacity(64);
+    // Nothing is written before this check, so a file that is not ours stays as it is.
+    let is_current = version(&connection)? == MIGRATIONS.len();
+    use_wal(&connection)?;
+    connection.pragma_update(None, "synchronous", if durability == Durability::Power { "FULL" } else { "NORMAL" })?;
+    // On macOS a plain fsync stops at the drive's cache.
+    connection.pragma_update(None, "fullfsync", durability == Durability::Power)?;
+    // Freed space is zeroed, so that no copy of a deleted message stays behind in it.
+    connection.pragma_update(None, "secure_delete", true)?;
+    connection.pragma_update(None, "journal_size_limit", 16 << 20)?;
+    if !is_current {
+        migrate(&connection)?;
+    }
+    Ok(connection)
+}
+
+fn wait_briefly(attempts: i32) -> bool {
+    std::thread::sleep(BUSY_PAUSE);
+    attempts < BUSY_ATTEMPTS
+}
+
+/// SQLite gives its journal the permissions of the store itself.
+fn create_private(path: &Path) -> io::Result<()> {
+    let (mut folder, mut file) = (DirBuilder::new(), OpenOptions::new());
+    #[cfg(unix)]
+    {
+        std::os::unix::fs::DirBuilderExt::mode(&mut folder, 0o700);
+        std::os::unix::fs::OpenOptionsExt::mode(&mut file, 0o600);
+    }
+    path.parent().map_or(Ok(()), |parent| folder.recursive(true).create(parent))?;
+    match file.write(true).create_new(true).open(path) {
+        Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error),
+        _ => Ok(()),
+    }
+}
+
+fn version(connection: &Connection) -> Result<usize> {
+    let sql = "SELECT application_id, user_version, (SELECT count(*) FROM sqlite_schema) FROM pragma_application_id, pragma_user_version";
+    match connection.query_row(sql, [], |row| <(i32, u32, i64)>::try_from(row))? {
+        (0, 0, 0) => Ok(0),
+        (APPLICATION_ID, version, _) if version as usize <= MIGRATIONS.len() => Ok(version as usize),
+        (APPLICATION_ID, version, _) => Err(failed(format!(
+            "it has format {version}, from a newer compactd; this one reads up to format {}. Upgrade compactd. The file was not changed",
+            MIGRATIONS.len()
+        ))),
+        _ => Err(failed(
+            "it is another program's database, not a compactd store. Choose another path. The file was not changed",
+        )),
+    }
+}
+
+/// When two processes switch a new file at once, SQLite refuses one of them without calling its busy handler.
+fn use_wal(connection: &Connection) -> Result<()> {
+    for attempts in 0.. {
+        match connection.pragma_update(None, "journal_mode", "WAL") {
+            Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) && wait_briefly(attempts) => {}
+            outcome => return Ok(outcome?),
+        }
+    }
+    unreachable!("the attempts are bounded")
+}
+
+fn migrate(connection: &Connection) -> Result<()> {
+    let transaction = Transaction(connection);
+    transaction.execute("BEGIN IMMEDIATE", [])?;
+    // Another process may have done it while this one waited.
+    for step in &MIGRATIONS[version(connection)?..] {
+        connection.execute_batch(step)?;
+    }
+    connection.pragma_update(None, "application_id", APPLICATION_ID)?;
+    connection.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?;
+    transaction.execute("COMMIT", []).map(drop)
+}
