@@ -6,6 +6,7 @@ pub mod api;
 pub mod compaction;
 pub mod config;
 pub mod context;
+pub mod engine;
 pub mod log;
 pub mod message;
 pub mod models;

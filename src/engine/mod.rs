@@ -1,0 +1,95 @@
+//! Runs one operation on one session: load, decide, call, commit. Each operation has a file.
+
+mod ahead;
+mod append;
+mod assemble;
+mod assignment;
+mod caller;
+mod catalog;
+mod claim;
+mod compact;
+mod edit;
+mod flush;
+mod history;
+mod open;
+mod prune;
+mod recall;
+mod recover;
+mod reports;
+mod reset;
+mod room;
+mod session;
+mod slots;
+mod summarize;
+mod sync;
+mod windows;
+mod writer;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::api::{SessionEvent, SessionEventType};
+use crate::config::Config;
+use crate::provider::Summarizer;
+use crate::store::Store;
+
+/// The program that the engine works for.
+pub trait Host: Send + Sync {
+    /// The host's own model as a summariser, if it offers one. `model` is the one that the settings ask for.
+    fn summarizer(&self, session_id: &str, model: Option<&str>) -> Option<Box<dyn Summarizer>>;
+
+    fn notify(&self, event: SessionEvent);
+}
+
+pub struct Engine {
+    store: Store,
+    config: Config,
+    host: Arc<dyn Host>,
+    slots: slots::Slots,
+    windows: windows::LoadedWindows,
+    background: TaskTracker,
+    stopping: CancellationToken,
+}
+
+impl Engine {
+    /// Touches no file: the store is opened at first use.
+    pub fn new(store_path: PathBuf, config: Config, host: Arc<dyn Host>) -> Arc<Engine> {
+        Arc::new(Engine {
+            store: Store::new(store_path, config.store.durability),
+            config,
+            host,
+            slots: slots::Slots::default(),
+            windows: windows::LoadedWindows::default(),
+            background: TaskTracker::new(),
+            stopping: CancellationToken::new(),
+        })
+    }
+
+    /// Gives up the work in the background, and waits until it has let go of the store.
+    pub async fn stop(&self) {
+        self.stopping.cancel();
+        self.background.close();
+        self.background.wait().await;
+    }
+
+    fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
+        self.background.spawn(self.stopping.clone().run_until_cancelled_owned(work));
+    }
+
+    fn notify(&self, session_id: &str, kind: SessionEventType, text: impl Into<String>) {
+        self.host.notify(SessionEvent { session_id: session_id.to_owned(), kind, text: text.into() });
+    }
+}
+
+fn clock_ms() -> u64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_millis() as u64)
+}
+
+/// Leaves the thread that reads requests, before work that would keep other sessions waiting.
+async fn step_aside() {
+    tokio::task::yield_now().await;
+}

@@ -1,0 +1,127 @@
+//! What this process holds for each session: the queue of its changes, and a bounded cache of its live context.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+
+use lru::LruCache;
+use parking_lot::Mutex;
+use tokio::sync::{OwnedMutexGuard, watch};
+
+use super::{Engine, clock_ms};
+use crate::context::{Context, Cursor};
+use crate::store::SessionKey;
+
+const CACHE_BYTES: usize = 64 << 20;
+const CACHE_SESSIONS: usize = 1024;
+/// Beside a message's JSON and the text read from it, its parts, group and item take about this much.
+const BYTES_PER_MESSAGE: usize = 1024;
+
+pub(super) struct Slot {
+    pub name: String,
+    queue: Arc<tokio::sync::Mutex<()>>,
+    /// The change at the head of the queue is waiting for a model.
+    stalled: watch::Sender<bool>,
+    pub cached: Mutex<Option<Cached>>,
+    /// A summary is being written ahead of time.
+    pub drafting: AtomicBool,
+    bytes: AtomicUsize,
+}
+
+pub(super) struct Cached {
+    pub key: SessionKey,
+    pub context: Context,
+    pub last_prompt: Option<LastPrompt>,
+}
+
+/// The last prompt that this process assembled.
+#[derive(Clone, Copy)]
+pub(super) struct LastPrompt {
+    pub cursor: Cursor,
+    pub answered: bool,
+}
+
+/// One operation's hold on a session.
+pub(super) struct Access {
+    pub slot: Arc<Slot>,
+    fixed_now_ms: Option<u64>,
+    _place_in_queue: Option<OwnedMutexGuard<()>>,
+}
+
+impl Access {
+    pub fn now_ms(&self) -> u64 {
+        self.fixed_now_ms.unwrap_or_else(clock_ms)
+    }
+
+    /// The same session for work in the background, which holds up no change.
+    pub fn detached(&self) -> Access {
+        Access { slot: self.slot.clone(), fixed_now_ms: self.fixed_now_ms, _place_in_queue: None }
+    }
+
+    /// Lets reads pass this change while it waits for a model.
+    pub fn stall(&self) -> impl Drop + Send + '_ {
+        self.slot.stalled.send_replace(true);
+        scopeguard::guard((), |()| self.slot.stalled.send_modify(|stalled| *stalled = false))
+    }
+}
+
+impl Engine {
+    /// Waits for the session's earlier changes, and holds up its later ones.
+    pub(super) async fn for_change(&self, session_id: &str, fixed_now_ms: Option<u64>) -> Access {
+        let slot = self.slots.get(session_id);
+        Access { _place_in_queue: Some(slot.queue.clone().lock_owned().await), slot, fixed_now_ms }
+    }
+
+    /// Waits for the session's earlier changes, unless one of them is waiting for a model.
+    pub(super) async fn for_reading(&self, session_id: &str, fixed_now_ms: Option<u64>) -> Access {
+        let slot = self.slots.get(session_id);
+        let mut stalled = slot.stalled.subscribe();
+        let place = tokio::select! {
+            biased;
+            place = slot.queue.clone().lock_owned() => Some(place),
+            _ = stalled.wait_for(|&stalled| stalled) => None,
+        };
+        Access { slot, fixed_now_ms, _place_in_queue: place }
+    }
+}
+
+pub(super) struct Slots {
+    by_name: Mutex<LruCache<String, Arc<Slot>>>,
+    bytes: AtomicUsize,
+}
+
+impl Default for Slots {
+    fn default() -> Slots {
+        Slots { by_name: Mutex::new(LruCache::unbounded()), bytes: AtomicUsize::new(0) }
+    }
+}
+
+impl Slots {
+    fn get(&self, name: &str) -> Arc<Slot> {
+        let mut by_name = self.by_name.lock();
+        let new = || {
+            let (queue, stalled, cached, drafting, bytes) = Default::default();
+            Arc::new(Slot { name: name.to_owned(), queue, stalled, cached, drafting, bytes })
+        };
+        let slot = by_name.get_or_insert_ref(name, new).clone();
+        while self.bytes.load(Relaxed) > CACHE_BYTES || by_name.len() > CACHE_SESSIONS {
+            let idle =
+                by_name.iter().rev().find(|(_, slot)| Arc::strong_count(slot) == 1).map(|(name, _)| name.clone());
+            let Some(evicted) = idle.and_then(|name| by_name.pop(&name)) else { break };
+            self.weigh(&evicted, None);
+        }
+        slot
+    }
+
+    /// Records how much a slot holds now.
+    pub fn weigh(&self, slot: &Slot, context: Option<&Context>) {
+        let bytes = context.map_or(0, |context| {
+            let messages: usize =
+                context.messages.iter().map(|message| 2 * message.json.get().len() + BYTES_PER_MESSAGE).sum();
+            let written =
+                context.fixed.size.text + context.compaction().map_or(0, |compaction| compaction.summary_tokens);
+            messages + 24 * written as usize
+        });
+        self.bytes.fetch_add(bytes, Relaxed);
+        self.bytes.fetch_sub(slot.bytes.swap(bytes, Relaxed), Relaxed);
+    }
+}
