@@ -3,6 +3,7 @@
 //! `docs/architecture.md` maps the modules and says which may import which.
 
 pub mod api;
+pub mod cli;
 pub mod compaction;
 pub mod config;
 pub mod context;
@@ -11,5 +12,6 @@ pub mod log;
 pub mod message;
 pub mod models;
 pub mod provider;
+pub mod rpc;
 pub mod store;
 pub mod tokens;

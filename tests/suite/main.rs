@@ -1,0 +1,4 @@
+//! The integration tests. They share one binary, so that they link once.
+
+mod schemas;
+mod support;

@@ -1,0 +1,5 @@
+//! What the tests share.
+
+mod server;
+
+pub use server::{Folder, Server};
