@@ -13,5 +13,6 @@ pub mod message;
 pub mod models;
 pub mod provider;
 pub mod rpc;
+pub mod search;
 pub mod store;
 pub mod tokens;

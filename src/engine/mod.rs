@@ -11,6 +11,7 @@ mod compact;
 mod edit;
 mod flush;
 mod history;
+mod indexing;
 mod open;
 mod prune;
 mod recall;
@@ -18,6 +19,7 @@ mod recover;
 mod reports;
 mod reset;
 mod room;
+mod search;
 mod session;
 mod slots;
 mod summarize;
@@ -47,6 +49,8 @@ pub trait Host: Send + Sync {
 
 pub struct Engine {
     store: Store,
+    /// The same file through a second connection, so that a search holds up no turn.
+    search_store: Store,
     config: Config,
     host: Arc<dyn Host>,
     slots: slots::Slots,
@@ -59,6 +63,7 @@ impl Engine {
     /// Touches no file: the store is opened at first use.
     pub fn new(store_path: PathBuf, config: Config, host: Arc<dyn Host>) -> Arc<Engine> {
         Arc::new(Engine {
+            search_store: Store::new(store_path.clone(), config.store.durability),
             store: Store::new(store_path, config.store.durability),
             config,
             host,

@@ -7,9 +7,11 @@ use serde_json::Value;
 use super::Engine;
 use super::history::text_range;
 use super::session::Session;
+use super::slots::Access;
 use crate::api::{CallParams, CallResult, Error, ErrorKind, Result, SessionParams, ToolsResult};
 use crate::context::recall;
 use crate::log::{Handle, Setup};
+use crate::search::Query;
 use crate::store::SessionKey;
 use crate::tokens;
 
@@ -17,6 +19,9 @@ use crate::tokens;
 const MOST_TOKENS: u64 = 8000;
 /// What the lines around a fetched text take.
 const FRAME_TOKENS: u64 = 60;
+const MOST_HITS: usize = 8;
+/// A search reaches this many sessions: the present one, and those before its resets.
+const MOST_SESSIONS: usize = 50;
 
 impl Engine {
     pub async fn recall_tools(self: &Arc<Self>, params: SessionParams) -> Result<ToolsResult> {
@@ -34,6 +39,7 @@ impl Engine {
         };
         let answer = match params.name.as_str() {
             recall::GET => self.read(&access, |session| fetch(session, &arguments)),
+            recall::SEARCH => self.look_up(&access, &arguments).await,
             other => {
                 return Err(Error::invalid_param(
                     "name",
@@ -49,6 +55,32 @@ impl Engine {
             }
             Err(error) => Err(error),
         }
+    }
+
+    async fn look_up(&self, access: &Access, arguments: &Value) -> Result<String> {
+        let query = Query::new(arguments["query"].as_str().unwrap_or_default())?;
+        let (sessions, mut room) =
+            self.read(access, |session| Ok((lineage(session, MOST_SESSIONS)?, allowance(session)?)))?;
+        let mut all = Vec::new();
+        for (resets_ago, (key, _)) in (0..).zip(sessions) {
+            let found = self.find(key, &query, MOST_HITS).await?;
+            all.extend(found.into_iter().map(|found| (Handle { resets_ago, seq: found.hit.seq }, found)));
+        }
+        if all.is_empty() {
+            return Ok(recall::NOTHING_FOUND.to_owned());
+        }
+        all.sort_by(|(_, a), (_, b)| b.is_exact.cmp(&a.is_exact).then(b.score.total_cmp(&a.score)));
+        let mut answer = recall::FOUND.to_owned();
+        for (rank, (handle, found)) in all.iter().take(MOST_HITS).enumerate() {
+            let excerpt = recall::excerpt(*handle, &found.hit);
+            match room.checked_sub(tokens::count(&excerpt)) {
+                Some(left) => room = left,
+                None if rank == 0 => return Ok(answer + tokens::head_within(&excerpt, room)),
+                None => break,
+            }
+            answer += &excerpt;
+        }
+        Ok(answer)
     }
 }
 
@@ -86,11 +118,5 @@ fn fetch(session: &Session, arguments: &Value) -> Result<String> {
     let range = text_range(handle.seq, &reading.readable(), arguments["offset"].as_u64().unwrap_or(0), |rest| {
         tokens::head_within(rest, most)
     })?;
-    let more = range.next_offset.map(|next| {
-        format!(
-            "\n[This was characters {} to {next} of {}. For more, call again with offset {next}.]",
-            range.offset, range.total_length
-        )
-    });
-    Ok(format!("{handle} ({}):\n{}{}", reading.speaker().name(), range.text, more.unwrap_or_default()))
+    Ok(recall::fetched(handle, reading.speaker(), &range))
 }

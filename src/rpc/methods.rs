@@ -49,6 +49,7 @@ pub fn fill(table: &mut impl Table) {
     engine!("prune", prune, "Trims or clears old tool results now.");
     engine!("status", status, "Describes a session, or the server.");
     engine!("history.get", history, "Returns stored messages as they were sent.");
+    engine!("history.search", search, "Finds stored messages by plain words or an exact identifier.");
     engine!("history.mark", mark, "Keeps a message, with its call group, in the view or out of it.");
     engine!("history.tools", recall_tools, "Returns the definitions of the recall tools.");
     engine!("history.call", recall, "Answers the model's call of a recall tool.");

@@ -2,6 +2,7 @@
 
 mod claims;
 mod decisions;
+mod index;
 mod messages;
 mod models;
 mod schema;
@@ -16,6 +17,7 @@ use serde::de::DeserializeOwned;
 
 use crate::api::{Error, ErrorKind, Result};
 use crate::config::Durability;
+pub use index::{Index, IndexEntry};
 pub use messages::{Receipt, Standing, Stored};
 pub use models::Knowledge;
 

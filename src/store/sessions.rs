@@ -87,6 +87,7 @@ impl Transaction<'_> {
         for table in ["append_keys", "claims"] {
             self.execute(&format!("DELETE FROM {table} WHERE session = ?"), [session.0])?;
         }
+        self.delete_index(session)?;
         self.execute("DELETE FROM sessions WHERE id = ?", [session.0]).map(drop)
     }
 }

@@ -2,6 +2,9 @@ CREATE TABLE sessions (
     id INTEGER PRIMARY KEY AUTOINCREMENT,
     -- NULL while an import is still writing it.
     name TEXT UNIQUE,
+    -- The search index holds its messages up to this one, with their terms hashed under this secret.
+    indexed_seq INTEGER NOT NULL DEFAULT 0,
+    index_secret BLOB NOT NULL DEFAULT (randomblob(16)),
     created_ms INTEGER NOT NULL
 ) STRICT;
 
@@ -54,3 +57,6 @@ CREATE TABLE models (
     learned_limit INTEGER,
     learned_ms INTEGER
 ) STRICT, WITHOUT ROWID;
+
+-- Which messages have which terms, without their text or positions. See index.rs.
+CREATE VIRTUAL TABLE search USING fts5 (tokens, content = '', contentless_delete = 1, detail = none, tokenize = ascii);

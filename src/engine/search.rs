@@ -1,0 +1,157 @@
+//! `history.search`: first the messages that hold the exact string, then those that best match its words.
+
+use std::sync::Arc;
+
+use super::indexing::index_batch;
+use super::{Engine, step_aside};
+use crate::api::{Error, Hit, Result, SearchParams, SearchResult};
+use crate::context::recall;
+use crate::log::Seq;
+use crate::message::Format;
+use crate::search::{Posting, Query, Ranking, Snippet};
+use crate::store::{Index, SessionKey, Transaction};
+
+const DEFAULT_HITS: u64 = 10;
+const MOST_HITS: u64 = 100;
+/// A question's terms share this many postings. A term with more than its share counts in its newest messages only.
+const MOST_POSTINGS: usize = 120_000;
+/// Of the messages that have all of a question's terms, this many are checked for its exact wording.
+const MOST_CHECKED: usize = 3000;
+
+pub(super) struct Found {
+    pub hit: Hit,
+    pub is_exact: bool,
+    pub score: f32,
+}
+
+impl Engine {
+    pub async fn search(self: &Arc<Self>, params: SearchParams) -> Result<SearchResult> {
+        let _access = self.for_reading(&params.session_id, params.now_ms).await;
+        let query = Query::new(&params.query)?;
+        let limit = params.limit.unwrap_or(DEFAULT_HITS);
+        if !(1..=MOST_HITS).contains(&limit) {
+            return Err(Error::invalid_param("limit", format!("must be 1 to {MOST_HITS}, not {limit}")));
+        }
+        let session = self.store.read(|store| store.find_session(&params.session_id))?;
+        let session = session.ok_or_else(|| Error::session_not_found(&params.session_id))?;
+        let found = self.find(session, &query, limit as usize).await?;
+        Ok(SearchResult { hits: found.into_iter().map(|found| found.hit).collect() })
+    }
+
+    /// Best first. It runs on a connection of its own, so other sessions' turns do not wait for it.
+    pub(super) async fn find(&self, session: SessionKey, query: &Query, limit: usize) -> Result<Vec<Found>> {
+        step_aside().await;
+        let last_seq = self.search_store.read(|store| store.head(session))?.last_seq;
+        while index_batch(&self.search_store, session, last_seq)? {
+            step_aside().await;
+        }
+        self.search_store.read(|store| {
+            let Some(index) = store.index(session)? else { return Ok(Vec::new()) };
+            Search { store, index, format: store.setup(session)?.format, query, limit, found: Vec::new() }.run()
+        })
+    }
+}
+
+struct Search<'a> {
+    store: &'a Transaction<'a>,
+    index: Index,
+    format: Format,
+    query: &'a Query,
+    limit: usize,
+    found: Vec<Found>,
+}
+
+impl Search<'_> {
+    fn run(mut self) -> Result<Vec<Found>> {
+        let (store, index, query) = (self.store, self.index, self.query);
+        let mut ranking = None;
+        if query.is_identifier() {
+            store
+                .each_holder(&index, &query.terms, |seq, _| self.add_exact(seq, seq, 0.0).map(|()| self.has_room()))?;
+        } else {
+            self.add_exact_wordings(ranking.insert(self.rank()?))?;
+        }
+        if self.found.is_empty() && query.may_elude_index() {
+            self.add_exact(1, index.last_seq, 0.0)?;
+        }
+        match ranking {
+            Some(ranking) => self.add_best(&ranking)?,
+            None if self.found.is_empty() => self.add_best(&self.rank()?)?,
+            None => {}
+        }
+        Ok(self.found)
+    }
+
+    fn rank(&self) -> Result<Ranking> {
+        let mut ranking = Ranking::new(self.index.last_seq);
+        for term in self.query.terms.chunks(1) {
+            let share = MOST_POSTINGS / self.query.terms.len();
+            let postings = self.postings(term, share)?;
+            ranking.add(&postings, postings.get(share - 1).map_or(1, |oldest| oldest.seq));
+        }
+        self.store.hidden(self.index.session)?.into_iter().for_each(|seq| ranking.remove(seq));
+        Ok(ranking)
+    }
+
+    /// The newest messages that have all of `terms`.
+    fn postings(&self, terms: &[String], most: usize) -> Result<Vec<Posting>> {
+        let mut postings = Vec::new();
+        self.store.each_holder(&self.index, terms, |seq, size| {
+            postings.push(Posting { seq, size });
+            Ok(postings.len() < most)
+        })?;
+        Ok(postings)
+    }
+
+    fn add_exact_wordings(&mut self, ranking: &Ranking) -> Result<()> {
+        let holders = self.postings(&self.query.terms, MOST_CHECKED)?;
+        let mut scored: Vec<_> = holders.iter().map(|holder| (holder.seq, ranking.score(holder.seq))).collect();
+        scored.sort_by(|a, b| b.1.total_cmp(&a.1));
+        for (seq, score) in scored {
+            if self.has_room() {
+                self.add_exact(seq, seq, score)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Adds the messages from `first` to `last` that hold the exact string, newest first.
+    fn add_exact(&mut self, first: Seq, last: Seq, score: f32) -> Result<()> {
+        let query = self.query;
+        self.store.each_json(self.index.session, first..=last, |seq, json| {
+            if query.may_be_in(json) {
+                let hit = self.hit(seq, |text| Snippet::exact(text, query))?;
+                self.found.extend(hit.map(|hit| Found { hit, is_exact: true, score }));
+            }
+            Ok(self.has_room())
+        })
+    }
+
+    fn add_best(&mut self, ranking: &Ranking) -> Result<()> {
+        for (seq, score) in ranking.best(self.limit) {
+            if self.has_room() && self.found.iter().all(|found| found.hit.seq != seq) {
+                let hit = self.hit(seq, |text| Some(Snippet::best(text, self.query, &ranking.weights)))?;
+                self.found.extend(hit.map(|hit| Found { hit, is_exact: false, score }));
+            }
+        }
+        Ok(())
+    }
+
+    /// Every hit is made here, and never of a message that is excluded or rewound.
+    fn hit(&self, seq: Seq, quote: impl FnOnce(&str) -> Option<Snippet>) -> Result<Option<Hit>> {
+        let shown = self.store.stored(self.index.session, seq)?.filter(|stored| stored.standing.is_shown());
+        let Some(stored) = shown else { return Ok(None) };
+        let reading = stored.read(self.format)?.reading;
+        let role = reading.speaker().name();
+        Ok(quote(&recall::searchable(&reading)).map(|Snippet { text, offset }| Hit {
+            seq,
+            role,
+            snippet: text,
+            offset,
+        }))
+    }
+
+    fn has_room(&self) -> bool {
+        self.found.len() < self.limit
+    }
+}

@@ -1,0 +1,11 @@
+//! The rules of search: which terms a text has, how messages rank, and what is quoted of them.
+
+mod query;
+mod ranking;
+mod snippet;
+mod terms;
+
+pub use query::Query;
+pub use ranking::{Posting, Ranking};
+pub use snippet::Snippet;
+pub use terms::{Document, Term};

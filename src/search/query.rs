@@ -1,0 +1,55 @@
+//! What was asked for: an exact string, and its terms.
+
+use memchr::memmem::Finder;
+
+use super::terms::{Term, each_word, is_unspaced, term};
+use crate::api::{Error, Result};
+
+const MOST_CHARACTERS: usize = 2000;
+
+pub struct Query {
+    pub exact: String,
+    pub terms: Vec<Term>,
+    /// The pieces of `exact` that JSON writes as they are.
+    plain_pieces: Vec<Finder<'static>>,
+}
+
+impl Query {
+    pub fn new(text: &str) -> Result<Query> {
+        let text = text.trim();
+        if text.is_empty() || text.chars().nth(MOST_CHARACTERS).is_some() {
+            return Err(Error::invalid_param("query", format!("must have 1 to {MOST_CHARACTERS} characters")));
+        }
+        // People and models put quotes around what they want exactly.
+        let unquoted = ['"', '`', '\''].into_iter().find_map(|quote| text.strip_prefix(quote)?.strip_suffix(quote));
+        let exact = unquoted.filter(|inner| !inner.trim().is_empty()).unwrap_or(text);
+        let mut terms = Vec::new();
+        each_word(exact, |_, word| terms.extend(term(word)));
+        terms.sort_unstable();
+        terms.dedup();
+        let pieces = exact.split(|c: char| !c.is_ascii_alphanumeric() && !" _.-".contains(c));
+        let plain_pieces = pieces.filter(|piece| !piece.is_empty()).map(|piece| Finder::new(piece).into_owned());
+        Ok(Query { exact: exact.to_owned(), terms, plain_pieces: plain_pieces.collect() })
+    }
+
+    /// Whether this is a path, symbol or id, for which a near miss is of no use beside an exact match.
+    pub fn is_identifier(&self) -> bool {
+        let inside = self.exact.trim_end_matches(['?', '!', '.']);
+        self.is_one_piece()
+            && inside.chars().enumerate().any(|(at, c)| !c.is_alphabetic() || (at > 0 && c.is_uppercase()))
+    }
+
+    /// Whether a message may hold the exact string without the index knowing: inside a longer word, or as stop words.
+    pub fn may_elude_index(&self) -> bool {
+        self.terms.is_empty() || (self.is_one_piece() && !self.plain_pieces.is_empty())
+    }
+
+    /// False if the message with this JSON cannot hold the exact string. It is far quicker than reading the message.
+    pub fn may_be_in(&self, json: &[u8]) -> bool {
+        self.plain_pieces.iter().all(|piece| piece.find(json).is_some())
+    }
+
+    fn is_one_piece(&self) -> bool {
+        !self.exact.contains(|c: char| c.is_whitespace() || is_unspaced(c))
+    }
+}
