@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::{Budget, Dominant, Pending, Tokens};
-use crate::log::{FailureCause, Seq, SummarySource, Trigger};
+use crate::log::{Compaction, FailureCause, Seq, SummarySource, Trigger};
 use crate::message::Format;
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -27,6 +27,8 @@ pub struct StatusResult {
     pub budget: Option<Budget>,
     pub window_source: Option<WindowSource>,
     pub tokens: Option<Tokens>,
+    /// The part of `tokens` that the provider billed and compactd was not shown, if there is any.
+    pub unseen_tokens: Option<u64>,
     /// The share of the window in use.
     pub percent: Option<u64>,
     /// How many messages are stored.
@@ -66,8 +68,24 @@ pub struct LastCompaction {
     pub trigger: Trigger,
     pub reason: Option<String>,
     pub summary_source: SummarySource,
+    /// Who wrote the narrative.
+    pub summarizer: Option<String>,
     pub tokens_before: u64,
     pub tokens_after: u64,
+}
+
+impl LastCompaction {
+    pub fn new(compaction: &Compaction, time_ms: u64) -> LastCompaction {
+        LastCompaction {
+            time_ms,
+            trigger: compaction.trigger,
+            reason: compaction.reason.clone(),
+            summary_source: compaction.source,
+            summarizer: compaction.summarizer.clone(),
+            tokens_before: compaction.tokens_before,
+            tokens_after: compaction.tokens_after,
+        }
+    }
 }
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]
@@ -114,7 +132,7 @@ pub struct MessageShare {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub tool: Option<String>,
     pub tokens: u64,
-    /// The start of its text.
+    /// The start of its text or, for a result, of its call's arguments.
     pub preview: String,
 }
 
@@ -151,5 +169,13 @@ pub struct ContextDetailResult {
     pub dominant: Dominant,
     /// What to do about it.
     pub advice: String,
+    pub text: String,
+}
+
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+pub struct ContextMapResult {
+    /// A treemap of the prompt, as a whole SVG document with no script and no outside reference.
+    pub svg: String,
+    /// How full the window is, for where the picture cannot be shown.
     pub text: String,
 }

@@ -3,7 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::{Budget, Context, Meter, Topic};
+use serde_json::Value;
+
+use super::{Budget, Call, Context, Meter, Topic};
 use crate::api::{Dominant, Error, ErrorKind, FileShare, MessageShare, Share, Tokens};
 use crate::log::Seq;
 use crate::message::text::{one_line, thousands};
@@ -17,6 +19,8 @@ pub struct Leaf {
     pub name: String,
     pub tool: Option<String>,
     pub seq: Option<Seq>,
+    /// Its place among the parts of message `seq`.
+    pub part: usize,
     pub tokens: u64,
 }
 
@@ -25,6 +29,8 @@ pub struct Breakdown<'a> {
     pub tokens: Tokens,
     pub leaves: Vec<Leaf>,
 }
+
+const PREVIEW_CHARACTERS: usize = 80;
 
 pub const SECTIONS: [&str; 6] = ["system", "files", "tools", "summary", "history", "unseen"];
 
@@ -36,6 +42,7 @@ impl<'a> Breakdown<'a> {
             name: name.to_owned(),
             tool: None,
             seq: None,
+            part: 0,
             tokens: meter.of(size),
         };
         let mut leaves = vec![leaf("system", "system prompt", fixed.system_size)];
@@ -52,13 +59,14 @@ impl<'a> Breakdown<'a> {
                     Topic::Call(tool) => ("history", "tool calls", Some(tool.clone())),
                     Topic::Result(tool) => ("history", "tool results", Some(tool.clone())),
                 };
-                leaves.push(Leaf { tool, seq: portion.source.map(|(seq, _)| seq), ..leaf(section, name, size) });
+                let (seq, part) = portion.source.unzip();
+                leaves.push(Leaf { tool, seq, part: part.unwrap_or(0), ..leaf(section, name, size) });
             }
         }
         let tokens = meter.tokens(context);
         let unseen = (meter.unseen + meter.ephemeral).min(tokens.total);
         spread(&mut leaves, tokens.total - unseen);
-        leaves.push(Leaf { tokens: unseen, ..leaf("unseen", "billed, but not shown to compactd", Size::default()) });
+        leaves.push(Leaf { tokens: unseen, ..leaf("unseen", "billed, not in transcript", Size::default()) });
         Breakdown { context, tokens, leaves }
     }
 
@@ -101,25 +109,35 @@ impl<'a> Breakdown<'a> {
         shares
     }
 
+    /// Each message goes by its largest part.
     pub fn largest(&self, count: usize) -> Vec<MessageShare> {
-        let mut sums: BTreeMap<Seq, (u64, Option<&String>)> = BTreeMap::new();
+        let mut sums: BTreeMap<Seq, (u64, &Leaf)> = BTreeMap::new();
         for (seq, leaf) in self.leaves.iter().filter_map(|leaf| Some((leaf.seq?, leaf))) {
-            let (tokens, tool) = sums.entry(seq).or_default();
-            (*tokens, *tool) = (*tokens + leaf.tokens, tool.or(leaf.tool.as_ref()));
+            let (tokens, largest) = sums.entry(seq).or_insert((0, leaf));
+            (*tokens, *largest) = (*tokens + leaf.tokens, if leaf.tokens > largest.tokens { leaf } else { *largest });
         }
         let mut sums: Vec<_> = sums.into_iter().collect();
         sums.sort_by_key(|&(_, (tokens, _))| Reverse(tokens));
-        let share = |(seq, (tokens, tool)): (Seq, (u64, Option<&String>))| {
-            let reading = &self.context.message(seq)?.reading;
-            Some(MessageShare {
-                seq,
-                role: reading.speaker().name(),
-                tool: tool.cloned(),
-                tokens,
-                preview: one_line(&reading.readable(), 80),
-            })
+        let share = |(seq, (tokens, leaf)): (Seq, (u64, &Leaf))| {
+            let role = self.context.message(seq)?.reading.speaker().name();
+            Some(MessageShare { seq, role, tool: leaf.tool.clone(), tokens, preview: self.preview(leaf) })
         };
         sums.into_iter().take(count).filter_map(share).collect()
+    }
+
+    /// A line that tells a part of a message from the others. A result is best known by the call that it answers.
+    pub fn preview(&self, leaf: &Leaf) -> String {
+        let mut calls = self.context.groups().iter().flat_map(|group| &group.calls);
+        let call = calls.find(|call| {
+            call.result.as_ref().is_some_and(|(message, part)| (Some(message.seq), *part) == (leaf.seq, leaf.part))
+        });
+        let own = leaf.seq.and_then(|seq| self.context.message(seq)?.parts().get(leaf.part));
+        let text = match call.map(Call::part).or(own) {
+            Some(part) if part.is_call() => argument_values(&part.text),
+            Some(part) => part.media.first().map_or_else(|| part.text.clone(), |media| format!("[{media}]")),
+            None => String::new(),
+        };
+        one_line(&text, PREVIEW_CHARACTERS)
     }
 
     fn fixed(&self) -> u64 {
@@ -209,6 +227,13 @@ impl<'a> Breakdown<'a> {
         let error = Error::new(ErrorKind::DoesNotFit, message).with("dominant", dominant).with("tokens", total);
         error.with("fixed", fixed).with("pinned", pinned).with("limit", limit).with("window", budget.window)
     }
+}
+
+/// A call's arguments without their names, such as the path or the command.
+fn argument_values(arguments: &str) -> String {
+    let Ok(Value::Object(fields)) = serde_json::from_str(arguments) else { return arguments.to_owned() };
+    let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
+    fields.values().map(plain).collect::<Vec<_>>().join(" ")
 }
 
 /// Scales estimates so that they add up to a total that the provider has measured.

@@ -7,6 +7,7 @@ mod fixed;
 mod groups;
 pub mod identifiers;
 mod live;
+pub mod map;
 mod meter;
 pub mod prune;
 pub mod recall;
@@ -16,6 +17,7 @@ pub mod reports;
 pub mod request;
 pub mod secrets;
 pub mod shorten;
+mod treemap;
 mod view;
 
 pub use budget::{Budget, Window};

@@ -1,4 +1,4 @@
-//! `status`, `context.list` and `context.detail`. They change nothing.
+//! `status`, `context.list`, `context.detail` and `context.map`. They change nothing.
 
 use std::sync::Arc;
 
@@ -6,12 +6,12 @@ use super::session::Session;
 use super::writer::DIGEST;
 use super::{Engine, clock_ms};
 use crate::api::{
-    ContextDetailResult, ContextListResult, LastCompaction, LastFailure, Result, ServerStatus, SessionParams,
-    StatusParams, StatusResult,
+    ContextDetailResult, ContextListResult, ContextMapResult, LastCompaction, LastFailure, Result, ServerStatus,
+    SessionParams, StatusParams, StatusResult,
 };
 use crate::compaction::Plan;
 use crate::context::breakdown::Breakdown;
-use crate::context::{Budget, Context, Meter, reports};
+use crate::context::{Budget, Context, Meter, map, reports};
 
 const LARGEST_MESSAGES: usize = 10;
 
@@ -69,6 +69,14 @@ impl Engine {
         .await
     }
 
+    pub async fn context_map(self: &Arc<Self>, params: SessionParams) -> Result<ContextMapResult> {
+        self.report(&params, |_, _, budget, breakdown| {
+            let budget = budget.map(Into::into);
+            ContextMapResult { svg: map::svg(&breakdown, budget), text: reports::headline(breakdown.tokens, budget) }
+        })
+        .await
+    }
+
     /// Describes the view as it stands. The budget is absent while the window is unknown.
     async fn report<T>(
         self: &Arc<Self>,
@@ -91,17 +99,8 @@ fn session_status(session: &Session) -> Result<StatusResult> {
         Ok(writer) => writer.map_or_else(|| DIGEST.to_owned(), |writer| writer.name),
         Err(failure) => format!("{} (unusable: {})", failure.summarizer, failure.message),
     };
-    let last_compaction = context.summary.as_ref().filter(|summary| summary.compaction.number > 0).map(|summary| {
-        let compaction = &summary.compaction;
-        LastCompaction {
-            time_ms: summary.time_ms,
-            trigger: compaction.trigger,
-            reason: compaction.reason.clone(),
-            summary_source: compaction.source,
-            tokens_before: compaction.tokens_before,
-            tokens_after: compaction.tokens_after,
-        }
-    });
+    let summary = context.summary.as_ref().filter(|summary| summary.compaction.number > 0);
+    let last_compaction = summary.map(|summary| LastCompaction::new(&summary.compaction, summary.time_ms));
     let last_failure = context.cycle.failures.last().cloned();
     Ok(StatusResult {
         session_id: Some(session.name.to_owned()),
@@ -110,6 +109,7 @@ fn session_status(session: &Session) -> Result<StatusResult> {
         budget: budget.map(Into::into),
         window_source: budget.map(|budget| budget.source),
         tokens: Some(tokens),
+        unseen_tokens: Some(meter.unseen.min(tokens.total)).filter(|&unseen| unseen > 0),
         percent: budget.map(|budget| tokens.total * 100 / budget.window.max(1)),
         messages: Some(context.head.last_seq),
         live_messages: Some(context.messages.len() as u64),

@@ -45,6 +45,7 @@ pub fn fill(table: &mut impl Table) {
     engine!("context.recover", recover, "Reads a provider's error, and makes room if that is the cure.");
     engine!("context.list", context_list, "Gives the prompt's size by section and by injected file.");
     engine!("context.detail", context_detail, "Shows what fills the prompt, and what to do about it.");
+    engine!("context.map", context_map, "Draws what fills the prompt, as an SVG treemap.");
     engine!("compact", compact, "Replaces old history with a summary now.");
     engine!("prune", prune, "Trims or clears old tool results now.");
     engine!("status", status, "Describes a session, or the server.");
