@@ -65,6 +65,14 @@ const READING_COMMANDS: [&str; 30] = [
     "git show",
     "git status",
 ];
+/// Builds, tests and linters are safe to run again. A command that says one of these words is one of them…
+const CHECKING_WORDS: [&str; 12] =
+    ["test", "build", "lint", "check", "vet", "clippy", "pytest", "vitest", "jest", "tsc", "mypy", "eslint"];
+/// …if one of these programs runs it.
+const CHECKING_PROGRAMS: [&str; 16] = [
+    "cargo", "go", "npm", "npx", "pnpm", "yarn", "bun", "make", "mvn", "gradle", "dotnet", "python", "pytest", "tsc",
+    "mypy", "ruff",
+];
 const PATH_KEYS: [&str; 7] = ["path", "file_path", "filePath", "file", "filename", "target_file", "notebook_path"];
 const PATCH_MARKERS: [&str; 3] = ["*** Update File: ", "*** Add File: ", "*** Delete File: "];
 
@@ -84,7 +92,10 @@ pub fn record(ledger: &mut Ledger, call: &Call) {
         });
     }
     // That a file was read or written says it all. Other results say what came of the call.
-    let says_more = outcome == Outcome::Failed || (has_effect && paths.is_empty());
+    let says_more = outcome == Outcome::Failed
+        || (paths.is_empty()
+            && (has_effect
+                || command(&arguments).is_some_and(|script| steps(&script).iter().any(|step| is_check(step)))));
     let action = Action {
         handle: Handle::of(result.map_or(call.message.seq, |(seq, _)| seq)),
         tool: text::one_line(call.tool(), 64),
@@ -93,11 +104,15 @@ pub fn record(ledger: &mut Ledger, call: &Call) {
         result: result.filter(|_| says_more).map(|(_, part)| excerpt(output(&part.text), 80)).unwrap_or_default(),
         has_effect,
     };
-    // Several edits of one file in a row would crowd out other actions, and the last stands for them all.
-    let repeats = |last: &mut Action| {
-        !paths.is_empty() && (&last.tool, &last.arguments, last.outcome) == (&action.tool, &action.arguments, outcome)
-    };
-    ledger.actions.pop_if(repeats);
+    // Many edits of one file, or runs of one test, would crowd out other actions. The last stands for them all.
+    if !paths.is_empty() || !has_effect {
+        let is_superseded = |earlier: &Action| {
+            earlier.outcome != Outcome::Unknown && (earlier.outcome == outcome || outcome == Outcome::Done)
+        };
+        ledger.actions.retain(|earlier| {
+            (&earlier.tool, &earlier.arguments) != (&action.tool, &action.arguments) || !is_superseded(earlier)
+        });
+    }
     ledger.actions.push(action);
 }
 
@@ -143,7 +158,7 @@ fn has_failed(result: &Part) -> bool {
 
 fn has_effect(tool: &str, arguments: &Value) -> bool {
     if let Some(script) = command(arguments) {
-        return !only_reads(&script);
+        return !is_safe_to_repeat(&script);
     }
     let spaced: String = tool
         .chars()
@@ -154,20 +169,27 @@ fn has_effect(tool: &str, arguments: &Value) -> bool {
     !has_any(&READING_WORDS) || has_any(&WRITING_WORDS)
 }
 
-fn only_reads(script: &str) -> bool {
+/// A script's commands, without what they have in quotes.
+fn steps(script: &str) -> Vec<String> {
     let script = script.replace("2>&1", "").replace("2>/dev/null", "");
     let unquoted: String = script.split(['"', '\'']).step_by(2).collect();
-    let is_reading = |step: &str| {
-        let step = step.trim();
-        step.is_empty()
-            || step == "view"
-            || READING_COMMANDS
-                .iter()
-                .any(|known| step.strip_prefix(known).is_some_and(|rest| rest.is_empty() || rest.starts_with(' ')))
-    };
-    !["$(", "`", "-delete", "-exec"].iter().any(|mark| script.contains(mark))
-        && !unquoted.contains('>')
-        && unquoted.split(['|', '&', ';', '\n']).all(is_reading)
+    unquoted.split(['|', '&', ';', '\n']).map(|step| step.trim().to_owned()).filter(|step| !step.is_empty()).collect()
+}
+
+fn is_safe_to_repeat(script: &str) -> bool {
+    let hides_more = ["$(", "`", "-delete", "-exec"].iter().any(|mark| script.contains(mark));
+    !hides_more && steps(script).iter().all(|step| !step.contains('>') && (is_read(step) || is_check(step)))
+}
+
+fn is_read(step: &str) -> bool {
+    let runs = |known: &&str| step.strip_prefix(known).is_some_and(|rest| rest.is_empty() || rest.starts_with(' '));
+    step == "view" || READING_COMMANDS.iter().any(runs)
+}
+
+fn is_check(step: &str) -> bool {
+    let mut words = step.split_whitespace().take(3).peekable();
+    words.peek().is_some_and(|program| CHECKING_PROGRAMS.contains(program))
+        && words.any(|word| CHECKING_WORDS.contains(&word))
 }
 
 fn paths(arguments: &Value) -> Vec<&str> {

@@ -45,8 +45,11 @@ pub fn build(context: &Context, meter: &Meter, plan: &Plan, origin: Origin) -> C
     let rests_on = relied_on.chain(previous.map(|previous| previous.rests_on)).max().unwrap_or(0);
 
     let worthwhile = previous.map_or(0, |previous| previous.summary_tokens) + plan.removed(context).text / 2;
-    let allowance =
-        Allowance { ledger: plan.allowance.ledger.min(worthwhile.max(LEAST_LEDGER_TOKENS)), ..plan.allowance };
+    let allowance = Allowance {
+        ledger: plan.allowance.ledger.min(worthwhile.max(LEAST_LEDGER_TOKENS)),
+        spare: plan.allowance.spare.min(worthwhile / 2),
+        ..plan.allowance
+    };
     let occasion = Occasion::Compaction { first_kept: plan.first_kept };
     let summary =
         digest::write(&mut ledger, narrative.as_ref(), allowance, occasion, visible(context, plan.cut).as_deref());
@@ -84,7 +87,8 @@ pub fn handoff(context: &Context, meter: &Meter, threshold: u64) -> Compaction {
     ledger::step_back(&mut ledger);
     let narrative = narrative.map(|narrative| Narrative { from: 0, through: 0, ..narrative });
 
-    let usual = Allowance::within(threshold.saturating_sub(meter.unseen + meter.of(context.fixed.size)), meter);
+    let usual =
+        Allowance::within(threshold.saturating_sub(meter.unseen + meter.of(context.fixed.size)), context, meter);
     let whole = meter.scale.text_within(HANDOFF_TOKENS).min(HANDOFF_TOKENS);
     let narrative_share = narrative
         .as_ref()

@@ -1,6 +1,5 @@
 //! Where to cut the history, and how much room the summary gets.
 
-use crate::config::Preset;
 use crate::context::{Context, Group, Meter};
 use crate::log::Seq;
 use crate::message::Role;
@@ -21,16 +20,20 @@ pub struct Allowance {
     pub narrative: u64,
     /// For the unanswered requests. The newest alone may take twice this.
     pub requests: u64,
+    /// Room that the tail could not use because the next group was too large. The identifier index gets it.
+    pub spare: u64,
 }
 
 impl Allowance {
     /// The shares of the `room` that is left between the fixed content and the threshold.
-    pub fn within(room: u64, meter: &Meter) -> Allowance {
+    pub fn within(room: u64, context: &Context, meter: &Meter) -> Allowance {
+        let ledger = if economy::is_on(context) { economy::LEDGER_TOKENS } else { LEDGER_TOKENS };
         let within = |tokens| meter.scale.text_within(tokens);
         Allowance {
-            ledger: within(LEDGER_TOKENS.min(room / 6)),
+            ledger: within(ledger.min(room / 6)),
             narrative: within(NARRATIVE_TOKENS.min(room / 8)),
             requests: within(room / 3),
+            spare: 0,
         }
     }
 }
@@ -51,7 +54,7 @@ impl Plan {
     pub fn new(context: &Context, meter: &Meter, threshold: u64, keep_recent: Option<u64>, by_model: bool) -> Plan {
         let settings = &context.fixed.settings;
         let room = threshold.saturating_sub(meter.irreducible(context));
-        let allowance = Allowance::within(room, meter);
+        let allowance = Allowance::within(room, context, meter);
         let carried = context.compaction().and_then(|compaction| compaction.narrative.as_ref());
         let narrative = if by_model {
             allowance.narrative
@@ -61,7 +64,7 @@ impl Plan {
         let requests = unanswered_tokens(context).min(allowance.requests);
         let landing_tail =
             (room / 2).saturating_sub(meter.of(Size::of_text(allowance.ledger + narrative + requests + FRAME_TOKENS)));
-        let usual = if settings.preset == Preset::Economy { economy::KEEP_RECENT_TOKENS } else { KEEP_RECENT_TOKENS };
+        let usual = if economy::is_on(context) { economy::tail_tokens(context, meter) } else { KEEP_RECENT_TOKENS };
         let keep = keep_recent.or(settings.compaction.keep_recent_tokens).unwrap_or(usual).min(landing_tail);
         let plan = Plan { cut: 0, first_kept: 0, allowance, landing_tail, keep };
         plan.keeping(context, meter, keep)
@@ -76,7 +79,7 @@ impl Plan {
     pub fn stopping_after(self, context: &Context, meter: &Meter, through: Seq) -> Plan {
         let longest_tail = self.keeping(context, meter, self.landing_tail);
         if (longest_tail.first_kept..self.first_kept).contains(&(through + 1)) {
-            self.at(context, through + 1)
+            Plan { allowance: Allowance { spare: 0, ..self.allowance }, ..self }.at(context, through + 1)
         } else {
             self
         }
@@ -99,7 +102,8 @@ impl Plan {
             cut -= 1;
             tail += size(cut);
         }
-        self.at_group(context, cut)
+        let spare = meter.scale.text_within(tail_tokens.saturating_sub(meter.of(tail))).min(self.allowance.ledger);
+        Plan { allowance: Allowance { spare, ..self.allowance }, ..self }.at_group(context, cut)
     }
 
     fn at_group(self, context: &Context, cut: usize) -> Plan {

@@ -12,7 +12,7 @@ use crate::message::text::{head, one_line};
 use crate::tokens::count;
 
 /// The share of the ledger that is set aside for identifiers, if they need it.
-const INDEX_PERCENT: u64 = 45;
+const INDEX_PERCENT: u64 = 55;
 /// What the tags around a user's message take.
 const WRAPPER_TOKENS: u64 = 13;
 const EXCERPT_TOKENS: u64 = 40;
@@ -39,9 +39,9 @@ pub fn write(
 
     // Each section takes its share of what those before it left.
     let mut room = Room(allowance.ledger.saturating_sub(set_aside));
-    let files = room.lend(12, |room| files(&mut ledger.files, room));
-    let said = room.lend(25, |room| conclusions(&mut ledger.conclusions, room));
-    room.lend(55, |room| fit_answered(&mut ledger.answered, room));
+    room.lend(33, |room| fit_answered(&mut ledger.answered, room));
+    let said = room.lend(30, |room| conclusions(&mut ledger.conclusions, room));
+    let files = room.lend(15, |room| files(&mut ledger.files, room));
     let calls = room.lend(100, |room| actions(&mut ledger.actions, ledger.calls, room));
     fit_unanswered(&mut ledger.unanswered, allowance.requests);
 
@@ -59,10 +59,11 @@ pub fn write(
         identifiers::list_within(
             ranked,
             &[visible, &story, &files, &said, &answered, &calls, &unanswered],
-            set_aside + room.0,
+            set_aside + room.0 + allowance.spare,
         )
     });
-    ledger.identifiers.truncate(allowance.ledger as usize / 4);
+    // About three times as many as were listed go on to the next compaction, where they may rise again.
+    ledger.identifiers.truncate(allowance.ledger as usize * 2 / 5);
 
     let (opening, next_step) = match occasion {
         Occasion::Compaction { first_kept } => (
@@ -79,7 +80,7 @@ pub fn write(
         ("What the assistant said", said),
         ("Tool calls already made: do not repeat those that changed something", calls),
         ("Files", files),
-        ("Identifiers, in their exact spelling", index.unwrap_or_default()),
+        ("Identifiers, in their exact spelling", by_kind(&index.unwrap_or_default())),
         (next_step, unanswered),
     ];
     let sections =
@@ -90,6 +91,20 @@ pub fn write(
         "<conversation-summary{suffix}>\n{opening} {caution}\n\n{}\n</conversation-summary{suffix}>",
         body.join("\n\n")
     )
+}
+
+/// Sorts a ranked list into a line for each kind, so that a reader knows where to look.
+fn by_kind(list: &str) -> String {
+    let kind = |identifier: &str| match identifier.bytes().filter(u8::is_ascii_digit).count() {
+        _ if identifier.contains(['/', '\\']) => "Paths and links",
+        3.. => "Ids",
+        _ => "Names",
+    };
+    let line = |label| {
+        let members: Vec<&str> = list.split_whitespace().filter(|identifier| kind(identifier) == label).collect();
+        (!members.is_empty()).then(|| format!("{label}: {}", members.join(" ")))
+    };
+    ["Paths and links", "Ids", "Names"].into_iter().filter_map(line).collect::<Vec<_>>().join("\n")
 }
 
 /// The tokens that are left.
@@ -186,7 +201,7 @@ fn actions(actions: &mut Vec<Action>, calls: u64, room: &mut Room) -> String {
 
 /// Keeps the first message, which usually sets the rules, and then the newest.
 fn fit_answered(quotes: &mut Vec<Quote>, room: &mut Room) {
-    let (first_share, other_share) = (room.0 * 2 / 3, (room.0 / 4).max(EXCERPT_TOKENS));
+    let (first_share, other_share) = (room.0 * 3 / 4, room.0 / 3);
     let mut keeps = |quote: &mut Quote, share: u64| {
         let Some(left) = room.0.checked_sub(WRAPPER_TOKENS).filter(|&left| left >= 8) else { return false };
         quote.text = clip(&quote.text, share.max(EXCERPT_TOKENS).min(left)).into_owned();

@@ -1,4 +1,4 @@
-//! When the `economy` preset compacts.
+//! When the `economy` preset compacts, and what it keeps.
 //!
 //! Each request pays a little for all the cached history, and a compaction pays in full, once, for what it leaves. The
 //! bill is lowest when the history is cut after growing by a small multiple of what is left. On a cold cache the whole
@@ -6,23 +6,34 @@
 
 use crate::config::Preset;
 use crate::context::{Context, Meter};
+use crate::tokens::Size;
 
-pub const KEEP_RECENT_TOKENS: u64 = 8000;
-const WARM_HISTORY_TOKENS: u64 = 36_000;
-const COLD_HISTORY_TOKENS: u64 = 18_000;
+/// Larger than usual, since a ledger holds more of what is needed later than a tail of its size.
+pub const LEDGER_TOKENS: u64 = 6000;
+const LEAST_TAIL_TOKENS: u64 = 8000;
+/// What the model has just read, it is about to use.
+const PROTECTED_GROUPS: usize = 3;
+const WARM_GROWTH_TOKENS: u64 = 22_000;
+const COLD_GROWTH_TOKENS: u64 = 4000;
 /// A model is paid to read all that it summarises, so it is asked this many times less often.
-const MODEL_PATIENCE: u64 = 2;
+const MODEL_PATIENCE: u64 = 3;
+
+pub fn is_on(context: &Context) -> bool {
+    context.fixed.settings.preset == Preset::Economy
+}
+
+pub fn tail_tokens(context: &Context, meter: &Meter) -> u64 {
+    let newest = (0..context.groups().len()).rev().take(PROTECTED_GROUPS);
+    meter.of(newest.map(|group| context.group_size(group)).sum()).max(LEAST_TAIL_TOKENS)
+}
 
 /// The prompt size from which the preset compacts, if it is on.
 pub fn threshold(context: &Context, meter: &Meter, now_ms: u64, by_model: impl Fn() -> bool) -> Option<u64> {
-    let settings = &context.fixed.settings;
-    (settings.preset == Preset::Economy).then(|| {
-        let history = if context.cache_is_cold(now_ms) { COLD_HISTORY_TOKENS } else { WARM_HISTORY_TOKENS };
-        let longer_tail =
-            settings.compaction.keep_recent_tokens.map_or(0, |keep| keep.saturating_sub(KEEP_RECENT_TOKENS));
-        // What the last compaction had to leave, such as a long request, cannot be cut again.
-        let summary = context.compaction().map_or(0, |compaction| compaction.summary_tokens.saturating_sub(4000) * 2);
-        (meter.irreducible(context) + summary + history * if by_model() { MODEL_PATIENCE } else { 1 })
-            .saturating_add(longer_tail)
+    is_on(context).then(|| {
+        let tail = context.fixed.settings.compaction.keep_recent_tokens.unwrap_or_else(|| tail_tokens(context, meter));
+        let summary = context.compaction().map_or(0, |compaction| meter.of(Size::of_text(compaction.summary_tokens)));
+        let growth = if context.cache_is_cold(now_ms) { COLD_GROWTH_TOKENS } else { WARM_GROWTH_TOKENS };
+        let growth = if by_model() { growth * MODEL_PATIENCE } else { growth };
+        (meter.irreducible(context) + summary.max(LEDGER_TOKENS) + growth).saturating_add(tail)
     })
 }

@@ -1,15 +1,21 @@
 //! Ranks identifiers by how likely the model is to need them again: who used them, how often and how lately.
 
+use std::borrow::Cow;
+
 use rustc_hash::FxHashMap;
+use serde_json::Value;
 
 use crate::context::{Group, identifiers};
 use crate::log::{Identifier, Message};
-use crate::message::{Kind, Part, Role, json};
+use crate::message::{Kind, Part, Role};
 
-/// How many are carried to the next compaction.
-const MOST_KEPT: usize = 1000;
+/// No index has room for more.
+const MOST_KEPT: usize = 3000;
 /// A use counts half as much after this many groups.
 const HALF_LIFE_GROUPS: f32 = 40.0;
+/// What was seen just before the cut is still being worked on. It gets this much on top, which halves far sooner.
+const FRESH_BONUS: f32 = 3.0;
+const FRESH_HALF_LIFE_GROUPS: f32 = 5.0;
 /// Older uses count for nothing, so a compaction of any length scans only this many groups.
 const GROUPS_SCANNED: usize = 2000;
 const SCANNED_BYTES: usize = 1 << 20;
@@ -29,8 +35,9 @@ pub fn rank(carried: Vec<Identifier>, groups: &[Group]) -> Vec<Identifier> {
             message.parts().iter().filter(|part| !part.is_result()).map(move |part| (message, part))
         });
         let orphans = group.orphans.iter().map(|&part| (&group.lead[0], &group.lead[0].parts()[part]));
+        let recency = fade(age) + FRESH_BONUS * 0.5_f32.powf(age as f32 / FRESH_HALF_LIFE_GROUPS);
         for (message, part) in words.chain(results).chain(orphans) {
-            score_part(&mut scores, message, part, fade(age));
+            score_part(&mut scores, message, part, recency);
         }
     }
     let worth =
@@ -41,9 +48,9 @@ pub fn rank(carried: Vec<Identifier>, groups: &[Group]) -> Vec<Identifier> {
     ranked.into_iter().take(MOST_KEPT).map(|(_, identifier)| identifier).collect()
 }
 
-fn score_part(scores: &mut FxHashMap<String, f32>, message: &Message, part: &Part, fade: f32) {
-    let (text, weight) = match (&part.kind, message.role()) {
-        (Kind::Call { .. }, _) => (json::unescaped(&part.text), 4.0),
+fn score_part(scores: &mut FxHashMap<String, f32>, message: &Message, part: &Part, recency: f32) {
+    let (text, weight): (Cow<str>, f32) = match (&part.kind, message.role()) {
+        (Kind::Call { .. }, _) => (argument_values(&part.text).into(), 4.0),
         (Kind::Text, Role::User) => (part.text.as_str().into(), 4.0),
         (Kind::Text, Role::Assistant) => (part.text.as_str().into(), 3.0),
         (Kind::Result { .. } | Kind::Media, _) | (Kind::Text, Role::Note) => (part.text.as_str().into(), 1.0),
@@ -53,7 +60,7 @@ fn score_part(scores: &mut FxHashMap<String, f32>, message: &Message, part: &Par
     identifiers::find(&text[..text.floor_char_boundary(SCANNED_BYTES)])
         .for_each(|identifier| *uses.entry(identifier).or_default() += 1.0);
     // One name among few is the point of its text. One among hundreds is a line in a listing.
-    let share = weight * fade / (uses.len() as f32).powf(0.3);
+    let share = weight * recency / (uses.len() as f32).powf(0.3);
     for (identifier, count) in uses {
         let gain = share * (1.0 + count.ln());
         match scores.get_mut(identifier) {
@@ -61,4 +68,17 @@ fn score_part(scores: &mut FxHashMap<String, f32>, message: &Message, part: &Par
             None => drop(scores.insert(identifier.to_owned(), gain)),
         }
     }
+}
+
+/// The strings among a call's arguments. Their keys are in the tool's definition, which the model always sees.
+fn argument_values(arguments: &str) -> String {
+    fn strings(value: &Value) -> String {
+        match value {
+            Value::Object(fields) => fields.values().map(strings).collect(),
+            Value::Array(items) => items.iter().map(strings).collect(),
+            Value::String(text) => format!("{text}\n"),
+            other => format!("{other}\n"),
+        }
+    }
+    serde_json::from_str(arguments).map_or_else(|_| arguments.to_owned(), |value| strings(&value))
 }
