@@ -39,13 +39,13 @@ impl Fixed {
         let settings =
             config.settings(setup.settings.as_ref()).map_err(|problem| Error::invalid_param("settings", problem))?;
         let model = ModelName::parse(&setup.model).map_err(|problem| Error::invalid_param("model", problem))?;
-        let traits = models::traits(&model);
+        let (traits, format) = (models::traits(&model), setup.format);
         let mut fixed = Fixed {
             setup,
             settings,
             model,
             traits,
-            framing: Framing::of(traits.vendor),
+            framing: Framing::of(&traits, format),
             system_message: None,
             fields: Map::new(),
             hash: 0,

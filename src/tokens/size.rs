@@ -5,7 +5,8 @@ use std::ops::{Add, AddAssign};
 
 use serde::{Deserialize, Serialize};
 
-use crate::models::Vendor;
+use crate::message::Format;
+use crate::models::{Traits, Vendor};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Size {
@@ -81,16 +82,21 @@ pub struct Framing {
     pub result: u64,
     /// Once, if there are any tools. Anthropic adds a system prompt on how to use them.
     pub toolset: u64,
-    pub tool: u64,
 }
 
 impl Framing {
-    pub fn of(vendor: Vendor) -> Framing {
-        match vendor {
-            Vendor::OpenAi => Framing { request: 3, message: 4, call: 5, result: 4, toolset: 12, tool: 0 },
-            Vendor::Anthropic => Framing { request: 4, message: 3, call: 34, result: 10, toolset: 490, tool: 12 },
-            Vendor::Google => Framing { request: 0, message: 1, call: 6, result: 8, toolset: 0, tool: 0 },
-            Vendor::Other => Framing { request: 4, message: 5, call: 12, result: 8, toolset: 80, tool: 8 },
+    /// Those of OpenAI's plain messages are documented. The others are read from billed requests.
+    pub fn of(traits: &Traits, format: Format) -> Framing {
+        let openai_toolset = match format {
+            Format::OpenaiChat if traits.reasons => 99,
+            Format::OpenaiChat => 17,
+            _ => 12,
+        };
+        match traits.vendor {
+            Vendor::OpenAi => Framing { request: 3, message: 4, call: 5, result: 4, toolset: openai_toolset },
+            Vendor::Anthropic => Framing { request: 4, message: 3, call: 34, result: 10, toolset: 490 },
+            Vendor::Google => Framing { request: 0, message: 1, call: 6, result: 8, toolset: 0 },
+            Vendor::Other => Framing { request: 4, message: 5, call: 12, result: 8, toolset: 80 },
         }
     }
 }

@@ -2,16 +2,23 @@
 
 use serde_json::{Value, json};
 
-use super::{Framing, Size, count};
+use super::{Size, count};
 use crate::message::Tool;
 use crate::models::Vendor;
 
+/// The tags around a definition that is shown as JSON.
+const WRAPPER_TOKENS: u64 = 12;
+
 pub fn tool_size(tool: &Tool, vendor: Vendor) -> Size {
-    let shown = match vendor {
-        Vendor::OpenAi => as_typescript(tool),
-        _ => json!({"name": tool.name, "description": tool.description, "parameters": tool.parameters}).to_string(),
+    let as_json = || {
+        count(&json!({"name": tool.name, "description": tool.description, "parameters": tool.parameters}).to_string())
     };
-    Size::of_text(count(&shown)) + Size::of_framing(Framing::of(vendor).tool)
+    match vendor {
+        // Bills show two tokens fewer for each tool than this rendering has.
+        Vendor::OpenAi => Size::of_text(count(&as_typescript(tool)).saturating_sub(2)),
+        Vendor::Google => Size::of_text(as_json()),
+        Vendor::Anthropic | Vendor::Other => Size::of_text(as_json()) + Size::of_framing(WRAPPER_TOKENS),
+    }
 }
 
 /// OpenAI's models read tools as TypeScript types, which take far fewer tokens than their JSON Schema.
