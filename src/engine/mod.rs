@@ -24,6 +24,7 @@ mod session;
 mod slots;
 mod summarize;
 mod sync;
+mod upkeep;
 mod windows;
 mod writer;
 
@@ -51,6 +52,7 @@ pub struct Engine {
     store: Store,
     /// The same file through a second connection, so that a search holds up no turn.
     search_store: Store,
+    upkeep: upkeep::Upkeep,
     config: Config,
     host: Arc<dyn Host>,
     slots: slots::Slots,
@@ -64,6 +66,7 @@ impl Engine {
     pub fn new(store_path: PathBuf, config: Config, host: Arc<dyn Host>) -> Arc<Engine> {
         Arc::new(Engine {
             search_store: Store::new(store_path.clone(), config.store.durability),
+            upkeep: upkeep::Upkeep::new(Store::new(store_path.clone(), config.store.durability)),
             store: Store::new(store_path, config.store.durability),
             config,
             host,
@@ -79,6 +82,7 @@ impl Engine {
         self.stopping.cancel();
         self.background.close();
         self.background.wait().await;
+        self.upkeep.stop();
     }
 
     fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {

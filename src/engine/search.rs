@@ -9,7 +9,7 @@ use crate::context::recall;
 use crate::log::Seq;
 use crate::message::Format;
 use crate::search::{Posting, Query, Ranking, Snippet};
-use crate::store::{Index, SessionKey, Transaction};
+use crate::store::{Index, Order, SessionKey, Transaction};
 
 const DEFAULT_HITS: u64 = 10;
 const MOST_HITS: u64 = 100;
@@ -17,6 +17,8 @@ const MOST_HITS: u64 = 100;
 const MOST_POSTINGS: usize = 120_000;
 /// Of the messages that have all of a question's terms, this many are checked for its exact wording.
 const MOST_CHECKED: usize = 3000;
+/// Only a scan finds an identifier inside a longer word. A longer session gets one only if the index has no match.
+const QUICK_SCAN_MESSAGES: Seq = 5000;
 
 pub(super) struct Found {
     pub hit: Hit,
@@ -63,21 +65,22 @@ struct Search<'a> {
 
 impl Search<'_> {
     fn run(mut self) -> Result<Vec<Found>> {
-        let (store, index, query) = (self.store, self.index, self.query);
-        let mut ranking = None;
-        if query.is_identifier() {
-            store
-                .each_holder(&index, &query.terms, |seq, _| self.add_exact(seq, seq, 0.0).map(|()| self.has_room()))?;
+        let last_seq = self.index.last_seq;
+        if self.query.is_identifier() {
+            self.add_mentions()?;
+            if self.found.is_empty() || last_seq <= QUICK_SCAN_MESSAGES {
+                self.add_exact(1, last_seq, 0.0)?;
+            }
+            if self.found.is_empty() {
+                self.add_best(&self.rank()?)?;
+            }
         } else {
-            self.add_exact_wordings(ranking.insert(self.rank()?))?;
-        }
-        if self.found.is_empty() && query.may_elude_index() {
-            self.add_exact(1, index.last_seq, 0.0)?;
-        }
-        match ranking {
-            Some(ranking) => self.add_best(&ranking)?,
-            None if self.found.is_empty() => self.add_best(&self.rank()?)?,
-            None => {}
+            let ranking = self.rank()?;
+            self.add_exact_wordings(&ranking)?;
+            self.add_best(&ranking)?;
+            if self.found.is_empty() && self.query.may_elude_index() {
+                self.add_exact(1, last_seq, 0.0)?;
+            }
         }
         Ok(self.found)
     }
@@ -96,11 +99,29 @@ impl Search<'_> {
     /// The newest messages that have all of `terms`.
     fn postings(&self, terms: &[String], most: usize) -> Result<Vec<Posting>> {
         let mut postings = Vec::new();
-        self.store.each_holder(&self.index, terms, |seq, size| {
+        self.store.each_holder(&self.index, terms, Order::NewestFirst, |seq, size| {
             postings.push(Posting { seq, size });
             Ok(postings.len() < most)
         })?;
         Ok(postings)
+    }
+
+    /// If there are too many, the latest and the earliest: where a name stands now, and where it came from.
+    fn add_mentions(&mut self) -> Result<()> {
+        let (store, index, terms) = (self.store, self.index, &self.query.terms);
+        let (half, mut reached) = (self.limit.div_ceil(2), 0);
+        store.each_holder(&index, terms, Order::NewestFirst, |seq, _| {
+            reached = seq;
+            self.add_exact(seq, seq, 0.0).map(|()| self.found.len() < half)
+        })?;
+        if self.found.len() == half {
+            store.each_holder(&index, terms, Order::OldestFirst, |seq, _| {
+                let is_wanted = seq < reached && self.has_room();
+                if is_wanted { self.add_exact(seq, seq, 0.0).map(|()| true) } else { Ok(false) }
+            })?;
+            self.found[half..].reverse();
+        }
+        Ok(())
     }
 
     fn add_exact_wordings(&mut self, ranking: &Ranking) -> Result<()> {
@@ -119,7 +140,7 @@ impl Search<'_> {
     fn add_exact(&mut self, first: Seq, last: Seq, score: f32) -> Result<()> {
         let query = self.query;
         self.store.each_json(self.index.session, first..=last, |seq, json| {
-            if query.may_be_in(json) {
+            if query.may_be_in(json) && self.wants(seq) {
                 let hit = self.hit(seq, |text| Snippet::exact(text, query))?;
                 self.found.extend(hit.map(|hit| Found { hit, is_exact: true, score }));
             }
@@ -129,7 +150,7 @@ impl Search<'_> {
 
     fn add_best(&mut self, ranking: &Ranking) -> Result<()> {
         for (seq, score) in ranking.best(self.limit) {
-            if self.has_room() && self.found.iter().all(|found| found.hit.seq != seq) {
+            if self.wants(seq) {
                 let hit = self.hit(seq, |text| Some(Snippet::best(text, self.query, &ranking.weights)))?;
                 self.found.extend(hit.map(|hit| Found { hit, is_exact: false, score }));
             }
@@ -149,6 +170,10 @@ impl Search<'_> {
             snippet: text,
             offset,
         }))
+    }
+
+    fn wants(&self, seq: Seq) -> bool {
+        self.has_room() && self.found.iter().all(|found| found.hit.seq != seq)
     }
 
     fn has_room(&self) -> bool {

@@ -38,6 +38,9 @@ impl Engine {
                 work(session)
             })
         });
+        if let Some(Cached { key, context, .. }) = &cached {
+            self.upkeep.note_write(*key, context.head.last_seq);
+        }
         *slot = cached.filter(|cached| outcome.is_ok() || Some(cached.context.head) == head);
         outcome
     }

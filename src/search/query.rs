@@ -2,7 +2,7 @@
 
 use memchr::memmem::Finder;
 
-use super::terms::{Term, each_word, is_unspaced, term};
+use super::terms::{Term, each_word, term};
 use crate::api::{Error, Result};
 
 const MOST_CHARACTERS: usize = 2000;
@@ -34,22 +34,18 @@ impl Query {
 
     /// Whether this is a path, symbol or id, for which a near miss is of no use beside an exact match.
     pub fn is_identifier(&self) -> bool {
-        let inside = self.exact.trim_end_matches(['?', '!', '.']);
-        self.is_one_piece()
-            && inside.chars().enumerate().any(|(at, c)| !c.is_alphabetic() || (at > 0 && c.is_uppercase()))
+        let word = self.exact.trim_end_matches(['?', '!', '.']);
+        let is_telling = |(at, c): (usize, char)| c.is_ascii() && (!c.is_alphabetic() || (at > 0 && c.is_uppercase()));
+        !word.contains(char::is_whitespace) && word.char_indices().any(is_telling)
     }
 
     /// Whether a message may hold the exact string without the index knowing: inside a longer word, or as stop words.
     pub fn may_elude_index(&self) -> bool {
-        self.terms.is_empty() || (self.is_one_piece() && !self.plain_pieces.is_empty())
+        self.terms.is_empty() || !self.plain_pieces.is_empty()
     }
 
     /// False if the message with this JSON cannot hold the exact string. It is far quicker than reading the message.
     pub fn may_be_in(&self, json: &[u8]) -> bool {
         self.plain_pieces.iter().all(|piece| piece.find(json).is_some())
-    }
-
-    fn is_one_piece(&self) -> bool {
-        !self.exact.contains(|c: char| c.is_whitespace() || is_unspaced(c))
     }
 }

@@ -41,7 +41,7 @@ pub(super) fn term(word: &str) -> Option<Term> {
     if word.starts_with(is_unspaced) {
         return Some(word.nfkc().collect());
     }
-    let folded = deunicode::deunicode(word).to_ascii_lowercase();
+    let folded = deunicode::deunicode(&word.to_lowercase().nfkd().collect::<String>()).to_ascii_lowercase();
     if folded.is_empty() || STOP.contains(folded.as_str()) {
         return None;
     }
@@ -109,7 +109,7 @@ fn is_ideograph(c: char) -> bool {
 }
 
 /// Chinese, Thai, Lao, Burmese, Khmer and Japanese; and Korean, which joins particles to its words.
-pub(super) fn is_unspaced(c: char) -> bool {
+fn is_unspaced(c: char) -> bool {
     is_ideograph(c)
         || matches!(c, '\u{0E00}'..='\u{0EFF}' | '\u{1000}'..='\u{109F}' | '\u{1780}'..='\u{17FF}')
         || matches!(c, '\u{3005}'..='\u{30FF}' | '\u{FF66}'..='\u{FF9F}' | '\u{AC00}'..='\u{D7AF}')

@@ -32,6 +32,12 @@ pub struct IndexEntry {
     tokens: String,
 }
 
+#[derive(Clone, Copy)]
+pub enum Order {
+    NewestFirst,
+    OldestFirst,
+}
+
 impl Index {
     /// `size` is at most 15.
     pub fn entry<'a>(&self, seq: Seq, size: u8, terms: impl IntoIterator<Item = &'a String>) -> IndexEntry {
@@ -73,21 +79,26 @@ impl Transaction<'_> {
         })
     }
 
-    /// Passes the seq and size of each message that has all of `terms` to `visit`, newest first, until it returns false.
+    /// Passes the seq and size of each message that has all of `terms` to `visit`, until it returns false.
     pub fn each_holder(
         &self,
         index: &Index,
         terms: &[String],
+        order: Order,
         mut visit: impl FnMut(Seq, u8) -> Result<bool>,
     ) -> Result<()> {
         if terms.is_empty() {
             return Ok(());
         }
         let (first, last) = rowids(index.session);
-        self.each("SELECT rowid FROM search(?) ORDER BY rowid DESC", [index.tokens(terms)], |row| match row.get(0)? {
+        let sql = match order {
+            Order::NewestFirst => "SELECT rowid FROM search(?) ORDER BY rowid DESC",
+            Order::OldestFirst => "SELECT rowid FROM search(?) ORDER BY rowid",
+        };
+        self.each(sql, [index.tokens(terms)], |row| match row.get(0)? {
             rowid if (first..=last).contains(&rowid) => visit(number_in(rowid >> SIZE_BITS), (rowid & SIZE_MASK) as u8),
             // By chance, a term of another session has the same token.
-            rowid => Ok(rowid > last),
+            _ => Ok(true),
         })
     }
 

@@ -3,6 +3,7 @@
 mod claims;
 mod decisions;
 mod index;
+mod journal;
 mod messages;
 mod models;
 mod schema;
@@ -17,7 +18,7 @@ use serde::de::DeserializeOwned;
 
 use crate::api::{Error, ErrorKind, Result};
 use crate::config::Durability;
-pub use index::{Index, IndexEntry};
+pub use index::{Index, IndexEntry, Order};
 pub use messages::{Receipt, Standing, Stored};
 pub use models::Knowledge;
 

@@ -12,7 +12,7 @@ use crate::api::Result;
 use crate::config::Durability;
 
 /// "cmpd", in SQLite's header.
-const APPLICATION_ID: i32 = 0x636D_7064;
+pub(super) const APPLICATION_ID: i32 = 0x636D_7064;
 /// Step `n` takes a store from version `n` to `n + 1`. A released step never changes.
 const MIGRATIONS: [&str; 1] = [include_str!("migrations/1.sql")];
 const BUSY_PAUSE: Duration = Duration::from_millis(1);
@@ -34,6 +34,7 @@ pub(super) fn open(path: &Path, durability: Durability) -> Result<Connection> {
     connection.pragma_update(None, "fullfsync", durability == Durability::Power)?;
     // Freed space is zeroed, so that no copy of a deleted message stays behind in it.
     connection.pragma_update(None, "secure_delete", true)?;
+    connection.pragma_update(None, "wal_autocheckpoint", super::journal::MOST_PAGES)?;
     connection.pragma_update(None, "journal_size_limit", 16 << 20)?;
     if !is_current {
         migrate(&connection)?;
@@ -41,7 +42,7 @@ pub(super) fn open(path: &Path, durability: Durability) -> Result<Connection> {
     Ok(connection)
 }
 
-fn wait_briefly(attempts: i32) -> bool {
+pub(super) fn wait_briefly(attempts: i32) -> bool {
     std::thread::sleep(BUSY_PAUSE);
     attempts < BUSY_ATTEMPTS
 }

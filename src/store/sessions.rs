@@ -1,6 +1,6 @@
 //! Sessions as a whole: finding, listing, resuming and deleting them.
 
-use super::{SessionKey, Store, Transaction, damaged, failed, number_in, signed, unsigned_at};
+use super::{SessionKey, Transaction, damaged, number_in, signed, unsigned_at};
 use crate::api::{Result, SessionInfo};
 use crate::log::{Decision, Head, LiveLog, Setup};
 
@@ -89,15 +89,5 @@ impl Transaction<'_> {
         }
         self.delete_index(session)?;
         self.execute("DELETE FROM sessions WHERE id = ?", [session.0]).map(drop)
-    }
-}
-
-impl Store {
-    /// Empties the write-ahead log, which still holds the pages of whatever was just deleted.
-    pub fn purge_journal(&self) -> Result<()> {
-        self.connected(|connection| match connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| row.get(0))? {
-            true => Err(failed("the session is deleted, but its text stays in the write-ahead log until another program stops reading")),
-            false => Ok(()),
-        })
     }
 }

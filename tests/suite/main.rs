@@ -1,4 +1,5 @@
 //! The integration tests. They share one binary, so that they link once.
 
 mod schemas;
+mod search;
 mod support;
