@@ -1,30 +1,58 @@
 //! Commands for people, over the same engine as the RPC methods.
 
+mod app;
+mod config;
+mod context;
+mod history;
+mod log;
+mod room;
+mod screen;
+mod sessions;
+
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
-use crate::config::{self, Config};
+use crate::config::Config;
 use crate::rpc;
+use app::App;
+use screen::{Outcome, Stop};
+
+const EXAMPLES: &str = "\
+Examples:
+  compactd replay run.jsonl --window 32000   See what compactd would have done
+  compactd import run.jsonl --session run    Store an agent's transcript
+  compactd context detail run                See what fills its window
+  compactd reset run                         Get a note to continue from";
 
 #[derive(Parser)]
-#[command(version, about)]
+#[command(version, about, after_help = EXAMPLES, max_term_width = 100)]
 struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+struct Options {
     /// The store. By default, one in your platform's data folder
     #[arg(long, global = true, env = "COMPACTD_DB", value_name = "PATH")]
     db: Option<PathBuf>,
     /// A JSON5 config file, or an openclaw.json
     #[arg(long, global = true, env = "COMPACTD_CONFIG", value_name = "PATH")]
     config: Option<PathBuf>,
+    /// Print JSON, for programs
+    #[arg(long, global = true)]
+    json: bool,
     /// How much to log to stderr: off, error, warn, info or debug
     #[arg(long, global = true, env = "COMPACTD_LOG", value_name = "LEVEL", default_value = "warn")]
     log_level: LevelFilter,
-    #[command(subcommand)]
-    command: Command,
 }
 
 #[derive(Subcommand)]
@@ -35,27 +63,85 @@ enum Command {
         #[arg(long)]
         stdio: bool,
     },
+    #[command(flatten)]
+    OnStore(StoreCommand),
+    /// Find, read and check the configuration
+    #[command(subcommand)]
+    Config(config::Command),
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  compactd completions fish > ~/.config/fish/completions/compactd.fish")]
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Subcommand)]
+enum StoreCommand {
+    /// List the stored sessions, the most recently used first
+    Sessions,
+    Status(sessions::Status),
+    /// Show what fills a session's window
+    #[command(subcommand)]
+    Context(context::Command),
+    Compact(room::Compact),
+    Prune(room::Prune),
+    #[command(visible_alias = "new")]
+    Reset(room::Reset),
+    Search(history::Search),
+    Show(history::Show),
+    Log(log::Log),
+    Delete(sessions::Delete),
 }
 
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let Cli { command, options } = Cli::parse();
     // Libraries log whole requests at their finer levels, so only our own lines pass.
-    let only_ours = Targets::new().with_target("compactd", cli.log_level);
+    let only_ours = Targets::new().with_target("compactd", options.log_level);
     tracing_subscriber::registry()
         .with(tracing_subscriber::fmt::layer().with_writer(std::io::stderr))
         .with(only_ours)
         .init();
-    run(cli).unwrap_or_else(|problem| {
-        eprintln!("compactd: {problem}");
-        ExitCode::FAILURE
-    })
+    run(command, &options).unwrap_or_else(Stop::report)
 }
 
-fn run(cli: Cli) -> Result<ExitCode, String> {
-    let config = Config::load(cli.config.as_deref())?;
-    let store_path =
-        cli.db.or_else(config::default_store_path).ok_or("there is no home folder for the store; pass --db")?;
-    match cli.command {
-        Command::Serve { .. } => rpc::serve(store_path, config).map_err(|error| error.to_string()),
+fn run(command: Command, options: &Options) -> Outcome<ExitCode> {
+    match command {
+        Command::Serve { .. } => return Ok(rpc::serve(options.store_path()?, options.load_config()?)?),
+        Command::OnStore(command) => {
+            App::run(options.store_path()?, options.load_config()?, options.json, async |app| command.run(app).await)
+        }
+        Command::Config(command) => command.run(options.config.as_deref(), options.json),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "compactd", &mut script);
+            screen::line(String::from_utf8_lossy(&script).trim_end())
+        }
+    }?;
+    Ok(ExitCode::SUCCESS)
+}
+
+impl StoreCommand {
+    async fn run(self, app: &App) -> Outcome {
+        match self {
+            StoreCommand::Sessions => sessions::list(app).await,
+            StoreCommand::Status(command) => command.run(app).await,
+            StoreCommand::Context(command) => command.run(app).await,
+            StoreCommand::Compact(command) => command.run(app).await,
+            StoreCommand::Prune(command) => command.run(app).await,
+            StoreCommand::Reset(command) => command.run(app).await,
+            StoreCommand::Search(command) => command.run(app).await,
+            StoreCommand::Show(command) => command.run(app).await,
+            StoreCommand::Log(command) => command.run(app).await,
+            StoreCommand::Delete(command) => command.run(app).await,
+        }
+    }
+}
+
+impl Options {
+    fn load_config(&self) -> Outcome<Config> {
+        Ok(Config::load(self.config.as_deref())?)
+    }
+
+    fn store_path(&self) -> Outcome<PathBuf> {
+        let path = self.db.clone().or_else(crate::config::default_store_path);
+        path.ok_or_else(|| Stop::failed("There is no home folder for the store. Pass --db."))
     }
 }

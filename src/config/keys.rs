@@ -1,9 +1,13 @@
 //! Tells a key that belongs to OpenClaw from a misspelling of one of ours.
 
+use indexmap::IndexSet;
 use serde_json::Value;
 
+/// The known key that stands for any name that the user chooses.
+pub(super) const ANY: &str = "*";
+
 /// OpenClaw's keys in the sections that we share, which a host may pass on with the rest.
-const OPENCLAW_KEYS: [&str; 16] = [
+const OPENCLAW_KEYS: &[&str] = &[
     "compaction.provider",
     "compaction.thinkingLevel",
     "compaction.recentTurnsPreserve",
@@ -20,31 +24,52 @@ const OPENCLAW_KEYS: [&str; 16] = [
     "startupContext",
     "imageMaxDimensionPx",
     "bootstrapPromptTruncationWarning",
+    // Those of its earlier versions.
+    "compaction.reserveTokens",
+    "compaction.reserveTokensFloor",
+    "compaction.maxHistoryShare",
+    "compaction.customInstructions",
+    "compaction.memoryFlush.prompt",
+    "compaction.memoryFlush.systemPrompt",
+    "contextPruning.keepLastAssistants",
+    "contextPruning.softTrim",
+    "contextPruning.softTrimRatio",
+    "contextPruning.hardClearRatio",
+    "contextPruning.minPrunableToolChars",
 ];
 
 pub(super) fn is_openclaws(path: &str) -> bool {
     OPENCLAW_KEYS.contains(&path.trim_start_matches("agents.defaults."))
 }
 
-/// Removes the keys of `given` that `known` lacks, and returns their paths. An empty object in `known` takes any key.
-pub(super) fn take_unused(given: &mut Value, known: &Value, prefix: &str) -> Result<Vec<String>, String> {
-    let (Some(given), Some(known)) = (given.as_object_mut(), known.as_object().filter(|known| !known.is_empty()))
-    else {
-        return Ok(Vec::new());
-    };
-    let mut unused = Vec::new();
-    for (key, value) in given.iter_mut() {
-        let path = format!("{prefix}{key}");
-        if let Some(known) = known.get(key) {
-            unused.extend(take_unused(value, known, &format!("{path}."))?);
-        } else if let Some(ours) = known.keys().find(|ours| is_misspelling(key, ours) && !is_openclaws(&path)) {
-            return Err(format!("{path}: unknown key; did you mean `{ours}`?"));
-        } else {
-            unused.push(path);
+/// Removes the keys of `given` that `known` lacks, and returns their paths. An empty object in `known` takes any key,
+/// and the first item of a list stands for all.
+pub(super) fn take_unused(given: &mut Value, known: &Value, path: &str) -> Result<Vec<String>, String> {
+    let mut unused = IndexSet::new();
+    match (given, known) {
+        (Value::Array(items), Value::Array(_)) => {
+            for item in items {
+                unused.extend(take_unused(item, &known[0], &format!("{path}[]"))?);
+            }
         }
+        (Value::Array(_), Value::Object(_)) => return Err(format!("{path}: must be an object")),
+        (Value::Object(given), Value::Object(known)) if !known.is_empty() => {
+            let known_as = |key: &str| known.get(key).or(known.get(ANY));
+            for (key, value) in given.iter_mut() {
+                let path = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
+                if let Some(known) = known_as(key) {
+                    unused.extend(take_unused(value, known, &path)?);
+                } else if let Some(ours) = known.keys().find(|ours| is_misspelling(key, ours) && !is_openclaws(&path)) {
+                    return Err(format!("{path}: unknown key; did you mean `{ours}`?"));
+                } else {
+                    unused.insert(path);
+                }
+            }
+            given.retain(|key, _| known_as(key).is_some());
+        }
+        _ => {}
     }
-    given.retain(|key, _| known.contains_key(key));
-    Ok(unused)
+    Ok(unused.into_iter().collect())
 }
 
 fn is_misspelling(key: &str, ours: &str) -> bool {

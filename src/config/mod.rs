@@ -10,12 +10,13 @@ use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
+use regex::Regex;
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use providers::ProviderConfig;
+use providers::{ModelConfig, ProviderConfig, Secret};
 pub use settings::*;
 
 /// compactd's configuration. Keys that only OpenClaw uses are allowed, and ignored.
@@ -74,14 +75,26 @@ impl Config {
     }
 
     pub fn parse(text: &str) -> Result<Config, String> {
-        if text.trim().is_empty() {
-            return Ok(Config::default());
+        // JSON5 wants a value, which a file of only comments lacks.
+        let mut value: Value = json5::from_str(text)
+            .or_else(|error| json5::from_str(&format!("{text}\n{{}}")).map_err(|_| error.to_string()))?;
+        if !value.is_object() {
+            return Err("must hold one object, in braces".into());
         }
-        let mut value: Value = json5::from_str(text).map_err(|error| error.to_string())?;
-        let unused_keys = keys::take_unused(&mut value, &to_value(&Config::default()), "")?;
+        let unused_keys = keys::take_unused(&mut value, &known_keys(), "")?;
         let config = Config { unused_keys, ..from_value(value)? };
         config.agents.defaults.validate().map_err(|problem| format!("agents.defaults.{problem}"))?;
         Ok(config)
+    }
+
+    /// The whole config as it may be shown. Keys and headers hide themselves, but a URL can carry a credential too.
+    pub fn without_secrets(&self) -> Value {
+        let credential = Regex::new(r"(?s)^(\w+://)?.*(@)|([?#]).*").expect("the pattern is valid");
+        let mut config = self.clone();
+        for url in config.models.providers.values_mut().filter_map(|provider| provider.base_url.as_mut()) {
+            *url = credential.replace_all(url, format!("${{1}}${{3}}{}${{2}}", Secret::PLACEHOLDER)).into_owned();
+        }
+        to_value(&config)
     }
 
     /// The defaults with a session's `overrides` on top.
@@ -119,12 +132,34 @@ fn folders() -> Option<directories::ProjectDirs> {
     directories::ProjectDirs::from("", "", "compactd")
 }
 
+/// A config with every key that we use.
+fn known_keys() -> Value {
+    let provider = ProviderConfig { models: vec![ModelConfig::default()], ..ProviderConfig::default() };
+    let models = Models { providers: BTreeMap::from([(keys::ANY.to_owned(), provider)]) };
+    to_value(&Config { models, ..Config::default() })
+}
+
 fn to_value(value: &impl Serialize) -> Value {
     serde_json::to_value(value).expect("settings always serialise")
 }
 
+/// serde quotes a value that it refuses, which may be a key in the wrong place. So only what it expected is told.
 fn from_value<T: DeserializeOwned>(value: Value) -> Result<T, String> {
-    serde_path_to_error::deserialize(value).map_err(|error| error.to_string())
+    serde_path_to_error::deserialize(value).map_err(|error| {
+        let (path, problem) = (error.path(), error.inner().to_string());
+        let expected = match problem.rsplit_once(", expected ").map(|(_, expected)| expected) {
+            Some("u64" | "usize") => "a whole number, 0 or more",
+            Some("f64") => "a number",
+            Some("a boolean") => "true or false",
+            Some("a sequence") => "a list",
+            Some("string or map") => "a string",
+            Some(expected) if expected == "a map" || expected.starts_with("struct ") => "an object",
+            Some(expected) => expected,
+            None if problem == "invalid number" => "a whole number, 0 or more",
+            None => return format!("{path}: {problem}"),
+        };
+        format!("{path}: must be {expected}")
+    })
 }
 
 fn overlay(base: &mut Value, overrides: &Value) {

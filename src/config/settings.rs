@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use jiff::{Span, SpanRelativeTo};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -197,7 +198,8 @@ impl TryFrom<Value> for Ttl {
     fn try_from(value: Value) -> Result<Ttl, Self::Error> {
         let text = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
         let text = if text.parse::<f64>().is_ok() { text + "m" } else { text };
-        let time = text.parse::<jiff::SignedDuration>().ok().and_then(|time| time.try_into().ok());
+        let time = text.parse::<Span>().and_then(|span| span.to_duration(SpanRelativeTo::days_are_24_hours()));
+        let time = time.ok().and_then(|time| time.try_into().ok());
         time.map(Ttl).ok_or("must be a time such as \"30s\", \"5m\" or \"1h\"")
     }
 }

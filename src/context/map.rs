@@ -19,7 +19,7 @@ const LINE_HEIGHT: f64 = 16.0;
 /// In the 12-pixel monospaced font. Wider characters are clipped by their tile.
 const CHARACTER_WIDTH: f64 = 7.25;
 /// A smaller share of the prompt has no room for a label, and is folded in with others.
-const SMALLEST_SHARE: f64 = 0.006;
+const SMALLEST_SHARE: f64 = 0.012;
 
 /// The light scheme is in attributes, so the picture is whole even where a page forbids styles.
 const DARK_SCHEME: &str =
@@ -67,7 +67,7 @@ pub fn svg(breakdown: &Breakdown, budget: Option<Budget>) -> String {
             x + 18.0,
             escape(section_title(block.kind)),
             thousands(block.tokens),
-            percent(block.tokens, total)
+            escape(&percent(block.tokens, total))
         ));
     }
     elements.join("\n") + "\n</svg>"
@@ -145,15 +145,14 @@ fn draw(tile: &Tile, place: Rect, colour: &str) -> String {
     let rows = if columns < 3 { 0 } else { ((inner.height - 3.0) / LINE_HEIGHT) as usize };
     let (name, tokens) = (one_line(&tile.name, 80), thousands(tile.tokens));
     let lines = [(&name, r#" font-weight="bold""#), (&tokens, ""), (&tile.preview, r#" opacity=".8""#)];
-    // Half a number would mislead.
-    let lines = lines.into_iter().filter(|&(text, _)| !text.is_empty() && (*text != tokens || text.len() <= columns));
-    let label = lines.take(rows).zip(1..).map(|((text, style), row)| {
-        format!(
-            r#"<text x="5" y="{}"{style}>{}</text>"#,
-            f64::from(row) * LINE_HEIGHT - 1.0,
-            escape(&fit(text, columns))
-        )
-    });
+    let label =
+        lines.into_iter().take(rows).filter(|(text, _)| !text.is_empty()).zip(1..).map(|((text, style), row)| {
+            format!(
+                r#"<text x="5" y="{}"{style}>{}</text>"#,
+                f64::from(row) * LINE_HEIGHT - 1.0,
+                escape(&fit(text, columns))
+            )
+        });
     format!(
         r#"<svg {}><title>{}</title><rect width="100%" height="100%" rx="3" fill="{colour}" fill-opacity="{}"/>{}</svg>"#,
         position(inner),
@@ -163,8 +162,13 @@ fn draw(tile: &Tile, place: Rect, colour: &str) -> String {
     )
 }
 
+/// Never cuts inside a number, where the first half would pass for the whole.
 fn fit(text: &str, columns: usize) -> String {
-    if text.chars().count() <= columns { text.to_owned() } else { format!("{}…", head(text, columns - 1)) }
+    if text.chars().count() <= columns {
+        return text.to_owned();
+    }
+    let (kept, in_number) = (head(text, columns - 1), |c: char| c.is_ascii_digit() || c == ',');
+    format!("{}…", if text[kept.len()..].starts_with(in_number) { kept.trim_end_matches(in_number) } else { kept })
 }
 
 fn rect(place: Rect, attributes: &str) -> String {

@@ -11,6 +11,7 @@ const GAUGE_CELLS: u64 = 60;
 const BAR_CELLS: u64 = 16;
 /// How many rows a ranking has. The result's fields hold the rest.
 const RANKED: usize = 5;
+const LEAST_PERCENT_RANKED: u64 = 5;
 
 pub fn status(status: &StatusResult) -> String {
     if let Some(server) = &status.server {
@@ -102,9 +103,9 @@ pub fn detail(detail: &ContextDetailResult) -> String {
     paragraphs([
         overview(detail.tokens, detail.budget),
         table("What fills it", total, kinds),
-        table("Calls and results, by tool", total, ranked(detail.tools.iter().map(named))),
-        table("Tool definitions", total, ranked(detail.tool_schemas.iter().map(named))),
-        table("Injected files", total, ranked(detail.files.iter().map(file_row))),
+        ranking("Calls and results, by tool", total, detail.tools.iter().map(named)),
+        ranking("Tool definitions", total, detail.tool_schemas.iter().map(named)),
+        ranking("Injected files", total, detail.files.iter().map(file_row)),
         table("Largest messages", total, detail.largest.iter().take(RANKED).map(message_row)),
         format!("{compactable}→ {}", detail.advice),
     ])
@@ -180,15 +181,19 @@ fn message_row(message: &MessageShare) -> Row {
     (message.tokens, one_line(&format!("#{} {subject}: {}", message.seq, message.preview), 44))
 }
 
-/// The largest rows, and one for all the others.
-fn ranked(rows: impl Iterator<Item = Row>) -> Vec<Row> {
+/// The largest rows, and one for all the others. Nothing, if together they take too little to matter.
+fn ranking(title: &str, total: u64, rows: impl Iterator<Item = Row>) -> String {
+    let sum = |rows: &[Row]| rows.iter().map(|(tokens, _)| tokens).sum::<u64>();
     let mut rows: Vec<Row> = rows.collect();
+    if sum(&rows) * 100 < total * LEAST_PERCENT_RANKED {
+        return String::new();
+    }
     rows.sort_by_key(|&(tokens, _)| std::cmp::Reverse(tokens));
     if rows.len() > RANKED + 1 {
         let others = rows.split_off(RANKED);
-        rows.push((others.iter().map(|(tokens, _)| tokens).sum(), format!("{} others", others.len())));
+        rows.push((sum(&others), format!("{} others", others.len())));
     }
-    rows
+    table(title, total, rows)
 }
 
 /// The label comes last, so the columns line up whatever its script.

@@ -17,19 +17,20 @@ const LARGEST_MESSAGES: usize = 10;
 
 impl Engine {
     pub async fn status(self: &Arc<Self>, params: StatusParams) -> Result<StatusResult> {
-        let status = match &params.session_id {
-            Some(session_id) => {
-                let access = self.for_reading(session_id, params.now_ms).await;
-                self.probe_session_model(&access).await?;
-                self.read(&access, |session| session_status(session))?
-            }
-            None => {
-                let (version, store) = (env!("CARGO_PKG_VERSION"), self.store.path().display().to_string());
-                let sessions = self.store.read(|store| store.count_sessions())?;
-                StatusResult { server: Some(ServerStatus { version, store, sessions }), ..StatusResult::default() }
-            }
+        let Some(session_id) = &params.session_id else {
+            return Ok(self.server_status(self.store.read(|store| store.count_sessions())?));
         };
+        let access = self.for_reading(session_id, params.now_ms).await;
+        self.probe_session_model(&access).await?;
+        let status = self.read(&access, |session| session_status(session))?;
         Ok(StatusResult { text: reports::status(&status), ..status })
+    }
+
+    /// Touches no file.
+    pub fn server_status(&self, sessions: u64) -> StatusResult {
+        let (version, store) = (env!("CARGO_PKG_VERSION"), self.store.path().display().to_string());
+        let status = StatusResult { server: Some(ServerStatus { version, store, sessions }), ..Default::default() };
+        StatusResult { text: reports::status(&status), ..status }
     }
 
     pub async fn context_list(self: &Arc<Self>, params: SessionParams) -> Result<ContextListResult> {

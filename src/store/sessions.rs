@@ -15,6 +15,11 @@ impl Transaction<'_> {
         self.one("SELECT id FROM sessions WHERE name = ?", [name], |row| row.get(0).map(SessionKey))
     }
 
+    /// In order, so a name that is the prefix itself comes first.
+    pub fn names_starting_with(&self, prefix: &str) -> Result<Vec<String>> {
+        self.all("SELECT name FROM sessions WHERE instr(name, ?) = 1 ORDER BY name", [prefix], |row| Ok(row.get(0)?))
+    }
+
     pub fn head(&self, session: SessionKey) -> Result<Head> {
         let sql = "SELECT (SELECT max(id) FROM messages WHERE id BETWEEN ?1 AND ?2), (SELECT max(id) FROM decisions WHERE id BETWEEN ?1 AND ?2)";
         let last = |row: &rusqlite::Row, column| row.get::<_, Option<i64>>(column).map(|row| row.map_or(0, number_in));

@@ -1,0 +1,121 @@
+//! `log`: what was done to a session, and why.
+
+use std::time::Duration;
+
+use clap::Args;
+use serde::Serialize;
+use serde_with::skip_serializing_none;
+
+use super::app::{App, SessionArg};
+use super::screen::{self, Outcome, count, name_of};
+use crate::api::LastCompaction;
+use crate::context::reports;
+use crate::log::{Decision, Edit, Logged, Seq, ShorteningCause, Verdict};
+use crate::message::text::{one_line, thousands};
+
+const POLL_PERIOD: Duration = Duration::from_millis(200);
+
+/// List a session's compactions, prunes, flushes, refused requests and failed attempts
+#[derive(Args)]
+#[command(after_help = "Examples:\n  compactd log run\n  compactd log run --follow --json")]
+pub struct Log {
+    #[command(flatten)]
+    session: SessionArg,
+    /// Go on printing entries as they come, until Ctrl-C
+    #[arg(short, long)]
+    follow: bool,
+}
+
+#[skip_serializing_none]
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Entry {
+    time_ms: u64,
+    /// The last message before it.
+    after_seq: Seq,
+    #[serde(rename = "type")]
+    kind: &'static str,
+    model: Option<String>,
+    cause: Option<String>,
+    text: String,
+}
+
+impl Log {
+    pub async fn run(self, app: &App) -> Outcome {
+        let (session_id, mut seen) = (self.session.id(app)?, 0);
+        loop {
+            let page = app.engine.decisions_after(&session_id, seen)?;
+            match page.last() {
+                Some(last) => seen = last.no,
+                None if self.follow => tokio::time::sleep(POLL_PERIOD).await,
+                None => return Ok(()),
+            }
+            for entry in page.iter().filter_map(entry) {
+                let Entry { time_ms, after_seq, kind, text, .. } = &entry;
+                let (time, place) = (reports::time(*time_ms), format!("#{after_seq}"));
+                let line = format!("{time} {place:>6}  {kind:10}  {}", one_line(text, 600));
+                if app.json { screen::json_line(&entry) } else { screen::line(&line) }?;
+            }
+        }
+    }
+}
+
+/// Leaves out the book-keeping of every turn.
+fn entry(logged: &Logged) -> Option<Entry> {
+    let (kind, model, cause, text) = match &logged.decision {
+        Decision::Setup(setup) => {
+            let window = setup.context_window.map(|tokens| format!(", with a window of {}", thousands(tokens)));
+            ("setup", Some(&setup.model), None, format!("{}{}", setup.model, window.unwrap_or_default()))
+        }
+        Decision::Compaction(note) if note.number == 0 => {
+            ("handoff", None, None, format!("a note of {}", count(note.summary_tokens, "token")))
+        }
+        Decision::Compaction(compaction) => {
+            let text = reports::compaction(&LastCompaction::new(compaction, logged.time_ms));
+            ("compaction", compaction.summarizer.as_ref(), Some(name_of(compaction.trigger)), text)
+        }
+        Decision::Void { .. } => ("void", None, None, "the summary covered a message that was taken back".to_owned()),
+        Decision::Draft(draft) => {
+            let text = format!("{} summarised up to #{}", draft.summarizer, draft.narrative.through);
+            ("summary", Some(&draft.summarizer), None, text)
+        }
+        Decision::Shortening { cause, edits } => {
+            let kind = if *cause == ShorteningCause::Prune { "prune" } else { "cap" };
+            (kind, None, Some(name_of(cause)), shortened(edits))
+        }
+        Decision::Mark { seqs, mark } => ("mark", None, None, format!("{} as {}", handles(seqs), name_of(mark))),
+        Decision::Rewind { to } => ("rewind", None, None, format!("to #{to}")),
+        Decision::Failure(failure) => {
+            let text = format!("{} ({}): {}", failure.summarizer, failure.cause.describe(), failure.message);
+            ("failure", Some(&failure.summarizer), Some(name_of(failure.cause)), text)
+        }
+        Decision::Refusal { model, class, limit, made_room } => {
+            let limit = limit.map(|tokens| format!(", limit {}", thousands(tokens))).unwrap_or_default();
+            let outcome = if *made_room { "; room was made" } else { "" };
+            ("refusal", Some(model), Some(name_of(class)), format!("{model}: {}{limit}{outcome}", name_of(class)))
+        }
+        Decision::Flush { model, .. } => ("flush", Some(model), None, format!("{model} was asked for memory notes")),
+        Decision::Usage(report) if report.verdict == Verdict::Truncated => {
+            let text = format!("{} counted only {} tokens of the prompt", report.model, thousands(report.billed));
+            ("truncation", Some(&report.model), None, text)
+        }
+        Decision::Usage(_) | Decision::Rewrite(_) => return None,
+    };
+    Some(Entry { time_ms: logged.time_ms, after_seq: logged.after_seq, kind, model: model.cloned(), cause, text })
+}
+
+fn shortened(edits: &[Edit]) -> String {
+    let those = |verb: &str, clears: bool| {
+        let mut seqs: Vec<Seq> = edits.iter().filter(|edit| edit.clears() == clears).map(|edit| edit.seq).collect();
+        seqs.dedup();
+        (!seqs.is_empty()).then(|| format!("{verb} {}", handles(&seqs)))
+    };
+    [those("trimmed", false), those("cleared", true)].into_iter().flatten().collect::<Vec<_>>().join("; ")
+}
+
+fn handles(seqs: &[Seq]) -> String {
+    match seqs {
+        [first, _, _, _, _, .., last] => format!("{} from #{first} to #{last}", count(seqs.len() as u64, "message")),
+        _ => seqs.iter().map(|seq| format!("#{seq}")).collect::<Vec<_>>().join(", "),
+    }
+}
