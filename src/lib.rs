@@ -8,6 +8,7 @@ pub mod compaction;
 pub mod config;
 pub mod context;
 pub mod engine;
+pub mod import;
 pub mod log;
 pub mod message;
 pub mod models;

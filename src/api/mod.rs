@@ -6,6 +6,7 @@ mod history;
 mod lifecycle;
 mod reports;
 mod session;
+mod transfer;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -16,6 +17,7 @@ pub use history::*;
 pub use lifecycle::*;
 pub use reports::*;
 pub use session::*;
+pub use transfer::*;
 
 pub const PROTOCOL_VERSION: u32 = 1;
 

@@ -28,6 +28,8 @@ pub(super) struct AboutReply {
     /// The prompt behind it, if the host named one.
     pub prompt: Option<Cursor>,
     pub aborted: bool,
+    /// It is from another agent's log: nothing is capped, and its usage holds for this session alone.
+    pub recorded: bool,
 }
 
 impl Engine {
@@ -59,7 +61,7 @@ impl Engine {
             }
             // Another model's count says nothing about this one's.
             let usage = usage.filter(|_| params.model.as_ref().is_none_or(|model| [&setup.model, &session.context.fixed.model.id].contains(&model)));
-            let receipt = store_messages(session, messages, AboutReply { usage, prompt, aborted: params.aborted == Some(true) })?;
+            let receipt = store_messages(session, messages, AboutReply { usage, prompt, aborted: params.aborted == Some(true), recorded: false })?;
             params.key.as_deref().map_or(Ok(()), |key| session.store.insert_receipt(session.key, key, &receipt))?;
             Ok(result(receipt, false))
         })
@@ -144,8 +146,11 @@ pub(super) fn store_messages(session: &mut Session, mut messages: Vec<Message>, 
     let first_changed = session.context.extend(messages.into_iter().map(Arc::new));
     let receipt = first_seq..=session.context.head.last_seq;
     pin_new_members(session, first_changed)?;
-    if let Some(cap) =
-        budget.as_ref().ok().and_then(|budget| shorten::cap(session.context, &meter, budget.threshold, first_changed))
+    if let Some(cap) = budget
+        .as_ref()
+        .ok()
+        .filter(|_| !about.recorded)
+        .and_then(|budget| shorten::cap(session.context, &meter, budget.threshold, first_changed))
     {
         session.log(cap)?;
     }
@@ -182,6 +187,7 @@ pub(super) fn store_messages(session: &mut Session, mut messages: Vec<Message>, 
             &prompt,
             reply_seqs.end - 1,
             budget.map_or(u64::MAX, |budget| budget.window),
+            about.recorded,
         )?;
     }
     if let Some(prompt) = session.last_prompt.as_mut() {
@@ -254,6 +260,7 @@ fn take_report(
     prompt: &Cursor,
     last_seq: Seq,
     window: u64,
+    recorded: bool,
 ) -> Result<()> {
     let (context, model) = (&session.context, &session.context.fixed.setup.model);
     let portions = context
@@ -265,10 +272,12 @@ fn take_report(
     let size = portions.filter(|portion| !matches!(portion.topic, Topic::Result(_))).map(|portion| portion.size).sum();
     let known = session.store.knowledge(model, session.now_ms)?.fit;
     let mut fit = known;
+    // The recording agent may have had a larger window.
+    let window = if recorded { window.max(2 * usage.prompt) } else { window };
     let Some(report) = meter.judge(context, prompt, &Reply { last_seq, size }, usage, window, &mut fit) else {
         return Ok(());
     };
-    if fit != known {
+    if fit != known && !recorded {
         session.store.save_fit(model, &fit)?;
     }
     session.log(Decision::Usage(report))

@@ -89,7 +89,7 @@ fn is_current(session: &Session, params: &OpenParams) -> Result<bool> {
     Ok(fixed.hash == fixed.setup.fixed_hash && updated(fixed.setup.clone(), params)? == fixed.setup)
 }
 
-fn change_setup(session: &mut Session, params: &OpenParams) -> Result<()> {
+pub(super) fn change_setup(session: &mut Session, params: &OpenParams) -> Result<()> {
     let (old, before) = (session.context.fixed.clone(), session.context.cursor());
     let setup = checked(updated(old.setup.clone(), params)?, &session.engine.config)?;
     session.log(Decision::Setup(Box::new(setup)))?;
@@ -106,7 +106,7 @@ fn change_setup(session: &mut Session, params: &OpenParams) -> Result<()> {
     session.log(context.rewrite(RewriteCause::Setup, false, voids_reasoning))
 }
 
-fn updated(mut setup: Setup, params: &OpenParams) -> Result<Setup> {
+pub(super) fn updated(mut setup: Setup, params: &OpenParams) -> Result<Setup> {
     if let Some(format) = params.format.filter(|&format| format != setup.format) {
         let message = format!(
             "This session's format is {}, and cannot become {format}. Open a new session for it.",

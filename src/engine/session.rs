@@ -79,7 +79,7 @@ impl Engine {
     }
 
     /// `known` spares counting the system prompt and tools again, if they are unchanged.
-    fn load(&self, store: &Transaction, key: SessionKey, known: Option<&Arc<Fixed>>) -> Result<Context> {
+    pub(super) fn load(&self, store: &Transaction, key: SessionKey, known: Option<&Arc<Fixed>>) -> Result<Context> {
         let log = store.live_log(key)?;
         let fixed = match known.filter(|fixed| fixed.setup == log.setup) {
             Some(fixed) => fixed.clone(),

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_json::value::RawValue;
 
 use super::Seq;
 use crate::message::json::Raw;
@@ -36,19 +37,7 @@ pub struct ReplyFacts {
 impl Message {
     /// Reads a message, and counts it unless `counted` has its parts' tokens. Its seq and time are still to be set.
     pub fn read(format: Format, json: Raw, counted: Option<Vec<u64>>) -> Result<Message, String> {
-        let value: Value = serde_json::from_str(json.get()).map_err(|error| error.to_string())?;
-        if !value.is_object() {
-            return Err("must be an object".into());
-        }
-        let reading = format.dialect().read(&value)?;
-        let misplaced = |part: &Part| match part.kind {
-            Kind::Call { .. } => reading.role != Role::Assistant,
-            Kind::Result { .. } => !matches!(reading.role, Role::User | Role::Tool),
-            _ => false,
-        };
-        if reading.parts.iter().any(misplaced) {
-            return Err("tool calls belong in the model's messages, and their results in the user's".into());
-        }
+        let reading = read_parts(format, &json)?;
         // A later version may split a message into other parts than the one that counted it.
         let counted = counted.filter(|tokens| tokens.len() == reading.parts.len());
         let tokens = counted.unwrap_or_else(|| reading.parts.iter().map(count_part).collect());
@@ -66,6 +55,24 @@ impl Message {
     pub fn is_aborted(&self) -> bool {
         self.facts.aborted || self.reading.aborted
     }
+}
+
+/// Splits a message into parts, or says why it is not of the format.
+pub fn read_parts(format: Format, json: &RawValue) -> Result<Reading, String> {
+    let value: Value = serde_json::from_str(json.get()).map_err(|error| error.to_string())?;
+    if !value.is_object() {
+        return Err("must be an object".into());
+    }
+    let reading = format.dialect().read(&value)?;
+    let misplaced = |part: &Part| match part.kind {
+        Kind::Call { .. } => reading.role != Role::Assistant,
+        Kind::Result { .. } => !matches!(reading.role, Role::User | Role::Tool),
+        _ => false,
+    };
+    if reading.parts.iter().any(misplaced) {
+        return Err("tool calls belong in the model's messages, and their results in the user's".into());
+    }
+    Ok(reading)
 }
 
 fn count_part(part: &Part) -> u64 {

@@ -41,6 +41,8 @@ pub fn fill(table: &mut impl Table) {
     engine!("session.reset", reset, "Goes on in a new session, with a handoff note.");
     engine!("session.list", list, "Lists the stored sessions.");
     engine!("session.delete", delete, "Deletes a session and all its text.");
+    engine!("session.import", import, "Stores an agent's transcript or an export, or what is new in it.");
+    engine!("session.export", export, "Writes a session's log as JSON lines.");
     engine!("context.assemble", assemble, "Returns the next prompt, after making room if it is needed.");
     engine!("context.recover", recover, "Reads a provider's error, and makes room if that is the cure.");
     engine!("context.list", context_list, "Gives the prompt's size by section and by injected file.");

@@ -2,6 +2,7 @@
 
 mod claims;
 mod decisions;
+mod imports;
 mod index;
 mod journal;
 mod messages;
