@@ -1,0 +1,57 @@
+// Slower than the other tests, and it rebuilds dist/, so `check` runs it by itself.
+import assert from "node:assert/strict";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { dirname, join } from "node:path";
+import { test } from "node:test";
+import { fileURLToPath } from "node:url";
+import { findBinary } from "compactd";
+import { exampleIn, run, scratchFolder } from "./support.js";
+
+const here = (path) => fileURLToPath(new URL(path, import.meta.url));
+
+test("the packed packages, installed in an empty folder", async (t) => {
+  const [tarballs, cwd] = [scratchFolder(), scratchFolder()];
+  const platform = `${process.platform}-${process.arch}`;
+  const targets = [`${platform}=${findBinary()}`, `win32-arm64=${here("../README.md")}`];
+  const { stdout } = await run(process.execPath, [here("../scripts/pack.js"), tarballs, ...targets]);
+  const [ours, foreign, client] = stdout
+    .trim()
+    .split("\n")
+    .map((name) => `file:${join(tarballs, name)}`);
+
+  // The overrides stand in for a registry: the binary arrives only as the client's own optional dependency.
+  const overrides = { [`compactd-${platform}`]: ours, "compactd-win32-arm64": foreign };
+  writeFileSync(join(cwd, "package.json"), JSON.stringify({ type: "module", overrides }));
+  await run("npm", ["install", "--offline", "--ignore-scripts", client], { cwd });
+  const env = { ...process.env, COMPACTD: undefined, PATH: dirname(process.execPath) };
+  const node = async (...args) => (await run(process.execPath, args, { cwd, env })).stdout;
+
+  await t.test("bring this platform's binary alone, in the client's version", async () => {
+    assert.ok(!existsSync(join(cwd, "node_modules/compactd-win32-arm64")));
+    const found = await node("--eval", "import('compactd').then((client) => console.log(client.findBinary()))");
+    assert.ok(found.includes(`node_modules/compactd-${platform}/`), found);
+    const { version } = JSON.parse(readFileSync(here("../package.json"), "utf8"));
+    assert.equal(await node("node_modules/.bin/compactd", "--version"), `compactd ${version}\n`);
+  });
+
+  await t.test("run the agent example", async () => {
+    const output = await node("node_modules/compactd/examples/agent.js");
+    assert.match(output, /Auto-compaction complete.*because the linker ran out.*Recalled: Compiled module 1\.0/s);
+  });
+
+  await t.test("run the README's example", async () => {
+    writeFileSync(join(cwd, "readme.js"), exampleIn(here("../README.md")));
+    assert.match(await node("readme.js"), /gpt-4\.1-mini.*Fix the build/s);
+  });
+
+  await t.test("give types that accept right calls and refuse wrong ones", async () => {
+    const source = `${exampleIn(here("../README.md"))}
+      const total: number = (await session.request("context.list", {})).tokens.total;
+      // @ts-expect-error
+      await server.open({ format: "telegraph" });
+      // @ts-expect-error
+      await session.request("history.get", {});`;
+    writeFileSync(join(cwd, "typed.ts"), source);
+    await node(here("../node_modules/typescript/bin/tsc"), "--noEmit", "--strict", "--module", "nodenext", "typed.ts");
+  });
+});
