@@ -8,6 +8,10 @@ export const PROTOCOL_VERSION = 1;
 export type Format = "openai-chat" | "anthropic" | "openai-responses" | "gemini" | "pi" | "ai-sdk" | "ollama";
 export type Awaiting = "user" | "model" | "tools";
 /**
+ * Who wrote a transcript. `pi` is also OpenClaw's, `messages` a provider's own, and `request` a request body.
+ */
+export type TranscriptKind = "pi" | "claude-code" | "codex" | "messages" | "request" | "export";
+/**
  * What a count rests on: the provider's report on this prompt's start, its earlier reports, or none.
  */
 export type Basis = "measured" | "calibrated" | "estimated";
@@ -180,6 +184,20 @@ export interface Methods {
   "session.delete": {
     params: SessionParams;
     result: DeleteResult;
+  };
+  /**
+   * Stores an agent's transcript or an export, or what is new in it.
+   */
+  "session.import": {
+    params: ImportParams;
+    result: ImportResult;
+  };
+  /**
+   * Writes a session's log as JSON lines.
+   */
+  "session.export": {
+    params: ExportParams;
+    result: ExportResult;
   };
   /**
    * Returns the next prompt, after making room if it is needed.
@@ -512,6 +530,91 @@ export interface SessionParams {
 }
 export interface DeleteResult {
   deleted: boolean;
+}
+export interface ImportParams {
+  /**
+   * The transcript's file. Give this or `content`.
+   */
+  path?: string | null;
+  /**
+   * The transcript's text.
+   */
+  content?: string | null;
+  /**
+   * By default the file's own id, or one made from how the conversation begins.
+   */
+  sessionId?: string | null;
+  /**
+   * The format of a list of messages, where its content does not show it.
+   */
+  format?: Format | null;
+  /**
+   * `provider/id`, in place of the file's model. Needed if the file names none.
+   */
+  model?: string | null;
+  contextWindow?: number | null;
+  /**
+   * The time, in milliseconds since 1970, for replays and tests.
+   */
+  nowMs?: number | null;
+}
+export interface ImportResult {
+  sessionId: string;
+  kind: TranscriptKind;
+  format: Format;
+  model: string;
+  /**
+   * False if the session was there already, from an earlier import.
+   */
+  created: boolean;
+  /**
+   * The messages that this call stored.
+   */
+  added: number;
+  lastSeq: number;
+  /**
+   * The recorded compactions and resets that this call stored.
+   */
+  compactions: number;
+  /**
+   * The lines that were left out, by cause.
+   */
+  skipped: SkippedLines[];
+  warnings: string[];
+  /**
+   * Ready to show to a person.
+   */
+  text: string;
+}
+export interface SkippedLines {
+  cause: string;
+  count: number;
+  /**
+   * The numbers of the first 100, from 1.
+   */
+  lines: number[];
+}
+export interface ExportParams {
+  sessionId: string;
+  /**
+   * A file that does not exist yet. Without it, the export comes back as `content`.
+   */
+  path?: string | null;
+  /**
+   * The time, in milliseconds since 1970, for replays and tests.
+   */
+  nowMs?: number | null;
+}
+export interface ExportResult {
+  messages: number;
+  /**
+   * The log's other entries.
+   */
+  decisions: number;
+  /**
+   * The export, if no `path` was given.
+   */
+  content?: string | null;
 }
 export interface AssembleParams {
   sessionId: string;
