@@ -8,10 +8,11 @@ use regex_automata::hybrid::dfa::{Cache, DFA};
 use regex_automata::{Anchored, Input};
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use tiktoken_rs::{O200K_BASE_PAT_STR, Rank, byte_pair_split};
+use xxhash_rust::xxh3::xxh3_64;
 
 /// Merging is quadratic in a piece's length, so longer pieces are counted in parts. No token is longer.
 const LONGEST_PIECE_BYTES: usize = 128;
-const MEMO_PIECES: usize = 8192;
+const MEMO_SLOTS: usize = 1 << 13;
 
 static RANKS: LazyLock<FxHashMap<Vec<u8>, Rank>> = LazyLock::new(|| {
     let mut rest: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/o200k.bin"));
@@ -30,12 +31,13 @@ static PATTERN: LazyLock<DFA> =
 
 struct Scratch {
     states: Cache,
-    /// Counts of the pieces that are not one token. Names repeat, and merging them is the slow part.
-    memo: FxHashMap<Vec<u8>, u64>,
+    /// The hashes of recent pieces, each with its count in the low byte. Words repeat, and unlike the vocabulary this
+    /// fits in the processor's cache.
+    memo: Vec<u64>,
 }
 
 thread_local! {
-    static SCRATCH: RefCell<Scratch> = RefCell::new(Scratch { states: PATTERN.create_cache(), memo: FxHashMap::default() });
+    static SCRATCH: RefCell<Scratch> = RefCell::new(Scratch { states: PATTERN.create_cache(), memo: vec![0; MEMO_SLOTS] });
 }
 
 /// Loads the tokenizer in the background, so that the first message need not wait for it.
@@ -98,19 +100,17 @@ fn piece_end(text: &str, start: usize, states: &mut Cache) -> usize {
     }
 }
 
-fn piece_tokens(piece: &[u8], memo: &mut FxHashMap<Vec<u8>, u64>) -> u64 {
-    if piece.len() == 1 || RANKS.contains_key(piece) {
+fn piece_tokens(piece: &[u8], memo: &mut [u64]) -> u64 {
+    const COUNT_BITS: u64 = 0xFF;
+    if piece.len() == 1 {
         return 1;
     }
-    if let Some(&tokens) = memo.get(piece) {
-        return tokens;
+    let hash = xxh3_64(piece) & !COUNT_BITS;
+    let slot = &mut memo[(hash >> 8) as usize % MEMO_SLOTS];
+    if *slot & !COUNT_BITS != hash {
+        *slot = hash | if RANKS.contains_key(piece) { 1 } else { byte_pair_split(piece, &RANKS).len() as u64 };
     }
-    if memo.len() == MEMO_PIECES {
-        memo.clear();
-    }
-    let tokens = byte_pair_split(piece, &RANKS).len() as u64;
-    memo.insert(piece.to_vec(), tokens);
-    tokens
+    *slot & COUNT_BITS
 }
 
 #[cfg(test)]
