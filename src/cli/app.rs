@@ -26,17 +26,8 @@ pub struct App {
 }
 
 impl App {
-    pub fn run(store_path: PathBuf, config: Config, json: bool, work: impl AsyncFnOnce(&App) -> Outcome) -> Outcome {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let app = App { engine: Engine::new(store_path.clone(), config, Arc::new(Terminal)), store_path, json };
-        let outcome = runtime.block_on(async {
-            let outcome = work(&app).await;
-            app.engine.stop().await;
-            outcome
-        });
-        // A name lookup that hangs must not hold up the exit.
-        runtime.shutdown_background();
-        outcome
+    pub fn new(store_path: PathBuf, config: Config, json: bool) -> App {
+        App { engine: Engine::new(store_path.clone(), config, Arc::new(Terminal)), store_path, json }
     }
 
     /// The engine creates a store at first use, which a command that only looks must not do.
@@ -93,6 +84,14 @@ impl SessionArg {
     pub fn params(&self, app: &App) -> Outcome<SessionParams> {
         Ok(SessionParams { session_id: self.id(app)?, now_ms: None })
     }
+}
+
+pub fn block_on(work: impl Future<Output = Outcome>) -> Outcome {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(work);
+    // A name lookup that hangs must not hold up the exit.
+    runtime.shutdown_background();
+    outcome
 }
 
 /// Drops `work` at Ctrl-C, so that it lets go of what it holds. A second Ctrl-C ends the process at once.

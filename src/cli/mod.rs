@@ -5,9 +5,11 @@ mod config;
 mod context;
 mod history;
 mod log;
+mod replay;
 mod room;
 mod screen;
 mod sessions;
+mod transfer;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -19,7 +21,7 @@ use tracing_subscriber::prelude::*;
 
 use crate::config::Config;
 use crate::rpc;
-use app::App;
+use app::{App, block_on};
 use screen::{Outcome, Stop};
 
 const EXAMPLES: &str = "\
@@ -63,6 +65,7 @@ enum Command {
         #[arg(long)]
         stdio: bool,
     },
+    Replay(replay::Replay),
     #[command(flatten)]
     OnStore(StoreCommand),
     /// Find, read and check the configuration
@@ -70,11 +73,14 @@ enum Command {
     Config(config::Command),
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  compactd completions fish > ~/.config/fish/completions/compactd.fish")]
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        shell: clap_complete::Shell,
+    },
 }
 
 #[derive(Subcommand)]
 enum StoreCommand {
+    Import(transfer::Import),
     /// List the stored sessions, the most recently used first
     Sessions,
     Status(sessions::Status),
@@ -88,6 +94,7 @@ enum StoreCommand {
     Search(history::Search),
     Show(history::Show),
     Log(log::Log),
+    Export(transfer::Export),
     Delete(sessions::Delete),
 }
 
@@ -106,8 +113,14 @@ fn run(command: Command, options: &Options) -> Outcome<ExitCode> {
     match command {
         Command::Serve { .. } => return Ok(rpc::serve(options.store_path()?, options.load_config()?)?),
         Command::OnStore(command) => {
-            App::run(options.store_path()?, options.load_config()?, options.json, async |app| command.run(app).await)
+            let app = App::new(options.store_path()?, options.load_config()?, options.json);
+            block_on(async {
+                let outcome = command.run(&app).await;
+                app.engine.stop().await;
+                outcome
+            })
         }
+        Command::Replay(command) => block_on(command.run(options.load_config()?, options.json)),
         Command::Config(command) => command.run(options.config.as_deref(), options.json),
         Command::Completions { shell } => {
             let mut script = Vec::new();
@@ -130,6 +143,8 @@ impl StoreCommand {
             StoreCommand::Search(command) => command.run(app).await,
             StoreCommand::Show(command) => command.run(app).await,
             StoreCommand::Log(command) => command.run(app).await,
+            StoreCommand::Import(command) => command.run(app).await,
+            StoreCommand::Export(command) => command.run(app).await,
             StoreCommand::Delete(command) => command.run(app).await,
         }
     }

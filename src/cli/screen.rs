@@ -6,6 +6,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anstyle::{AnsiColor, Style};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
 use crate::api;
@@ -102,7 +103,7 @@ fn is_bar(c: char) -> bool {
 
 fn paint_bars(line: &str) -> String {
     let style = |&c: &char| match c {
-        '░' | '·' => Style::new().dimmed(),
+        '░' => Style::new().dimmed(),
         _ if is_bar(c) => AnsiColor::Cyan.on_default(),
         _ => Style::new(),
     };
@@ -134,6 +135,17 @@ pub fn ask(question: &str) -> Outcome<Option<bool>> {
     let mut answer = String::new();
     io::stdin().read_line(&mut answer)?;
     Ok(Some(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")))
+}
+
+/// Drawn on stderr, if that is a terminal, and wiped when it is dropped.
+pub fn progress() -> ProgressBar {
+    let style = ProgressStyle::with_template("{bar:40.cyan} {percent:>3}% {eta} left").expect("the template is valid");
+    ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear)
+}
+
+/// Stdout for bytes that must stay as they are, unless it is a terminal.
+pub fn for_data() -> Option<impl Write> {
+    Some(io::stdout()).filter(|stdout| !stdout.is_terminal())
 }
 
 /// Such as `1 message` or `2,000 messages`.

@@ -45,7 +45,9 @@ impl<'a> Breakdown<'a> {
             part: 0,
             tokens: meter.of(size),
         };
-        let mut leaves = vec![leaf("system", "system prompt", fixed.system_size)];
+        // The few tokens around a request are no system prompt, so without one they are spread over the rest.
+        let system = if fixed.system_size.text == 0 { Size::default() } else { fixed.system_size };
+        let mut leaves = vec![leaf("system", "system prompt", system)];
         leaves.extend(fixed.files.iter().map(|file| leaf("files", &file.name, Size::of_text(file.tokens))));
         leaves.extend(fixed.tools.iter().map(|(name, size)| leaf("tools", name, *size)));
         let reasoning_start = context.view().reasoning_start();

@@ -15,6 +15,7 @@ const MARGIN: f64 = 16.0;
 const GAUGE: Rect = Rect { x: MARGIN, y: 42.0, width: WIDTH - 2.0 * MARGIN, height: 10.0 };
 const TILES: Rect = Rect { y: 66.0, height: 420.0, ..GAUGE };
 const LEGEND_COLUMNS: usize = 3;
+const PREVIEW_LINES: usize = 3;
 const LINE_HEIGHT: f64 = 16.0;
 /// In the 12-pixel monospaced font. Wider characters are clipped by their tile.
 const CHARACTER_WIDTH: f64 = 7.25;
@@ -144,15 +145,13 @@ fn draw(tile: &Tile, place: Rect, colour: &str) -> String {
     let columns = ((inner.width - 8.0) / CHARACTER_WIDTH) as usize;
     let rows = if columns < 3 { 0 } else { ((inner.height - 3.0) / LINE_HEIGHT) as usize };
     let (name, tokens) = (one_line(&tile.name, 80), thousands(tile.tokens));
-    let lines = [(&name, r#" font-weight="bold""#), (&tokens, ""), (&tile.preview, r#" opacity=".8""#)];
-    let label =
-        lines.into_iter().take(rows).filter(|(text, _)| !text.is_empty()).zip(1..).map(|((text, style), row)| {
-            format!(
-                r#"<text x="5" y="{}"{style}>{}</text>"#,
-                f64::from(row) * LINE_HEIGHT - 1.0,
-                escape(&fit(text, columns))
-            )
-        });
+    let preview = wrap(&tile.preview, columns, rows.saturating_sub(2).min(PREVIEW_LINES));
+    let lines = [(name.as_str(), r#" font-weight="bold""#), (&tokens, "")];
+    let lines = lines.into_iter().chain(preview.into_iter().map(|line| (line, r#" opacity=".8""#)));
+    let label = lines.take(rows).zip(1..).map(|((text, style), row)| {
+        let y = f64::from(row) * LINE_HEIGHT - 1.0;
+        format!(r#"<text x="5" y="{y}"{style}>{}</text>"#, escape(&fit(text, columns)))
+    });
     format!(
         r#"<svg {}><title>{}</title><rect width="100%" height="100%" rx="3" fill="{colour}" fill-opacity="{}"/>{}</svg>"#,
         position(inner),
@@ -160,6 +159,19 @@ fn draw(tile: &Tile, place: Rect, colour: &str) -> String {
         if tile.is_folded { ".32" } else { ".5" },
         label.collect::<String>()
     )
+}
+
+/// Breaks after spaces and slashes. The last line takes all that is left.
+fn wrap(mut text: &str, columns: usize, most_lines: usize) -> Vec<&str> {
+    let mut lines = Vec::new();
+    while !text.is_empty() && lines.len() < most_lines {
+        let fitting = head(text, columns);
+        let is_last = fitting == text || lines.len() + 1 == most_lines;
+        let end = if is_last { text.len() } else { fitting.rfind([' ', '/']).map_or(fitting.len(), |at| at + 1) };
+        lines.push(text[..end].trim_end());
+        text = text[end..].trim_start();
+    }
+    lines
 }
 
 /// Never cuts inside a number, where the first half would pass for the whole.

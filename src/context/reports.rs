@@ -211,6 +211,6 @@ fn bar(part: u64, whole: u64) -> String {
     "█".repeat(eighths / 8) + ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"][eighths % 8]
 }
 
-fn paragraphs(paragraphs: impl IntoIterator<Item = String>) -> String {
+pub fn paragraphs(paragraphs: impl IntoIterator<Item = String>) -> String {
     paragraphs.into_iter().filter(|paragraph| !paragraph.is_empty()).collect::<Vec<_>>().join("\n\n")
 }

@@ -61,7 +61,6 @@ fn ctrl_c_during_a_summary_changes_nothing_and_holds_up_nobody() {
         folder.command().args(["compact", "billing"]).stderr(std::process::Stdio::null()).spawn().unwrap();
     let _unanswered = model.accept().unwrap();
     assert_eq!(json_of(&folder, &["status", "billing"])["compacting"], true);
-    finish(std::process::Command::new("sh").args(["-c", &format!("kill -INT {}", compacting.id())]));
-    assert_eq!(compacting.wait().unwrap().code(), Some(130));
+    assert_eq!(super::interrupt(&mut compacting), Some(130));
     assert_eq!(json_of(&folder, &["status", "billing"]), before);
 }

@@ -25,7 +25,8 @@ fn no_command_creates_a_store_only_to_look_into_it() {
     for command in ["status", "sessions", "config file", "config get", "config validate", "completions bash"] {
         ok(&folder, &command.split(' ').collect::<Vec<_>>());
     }
-    for command in ["status", "context map", "show", "log", "search s", "compact", "prune", "reset", "delete"] {
+    for command in ["status", "context map", "show", "log", "search s", "compact", "prune", "reset", "delete", "export"]
+    {
         let args: Vec<&str> = command.split(' ').chain(["s"]).collect();
         assert!(refused(&folder, &args).contains("There is no store at store.db"));
     }
@@ -54,7 +55,7 @@ fn colour_is_for_terminals_and_yields_to_no_color() {
 #[test]
 fn a_closed_pipe_ends_a_command_quietly() {
     let (folder, _server) = billing(&json!({}));
-    for args in [["show", "billing"], ["completions", "zsh"], ["config", "schema"]] {
+    for args in [["show", "billing"], ["export", "billing"], ["completions", "zsh"], ["config", "schema"]] {
         let (reader, writer) = std::io::pipe().unwrap();
         drop(reader);
         let run = finish(folder.command().args(args).stdout(Stdio::from(writer)));
@@ -82,7 +83,10 @@ fn a_sessions_text_never_commands_the_terminal_or_becomes_markup() {
     ]);
     server.call("session.append", json!({"sessionId": odd, "messages": messages}));
 
+    ok(&folder, &["export", "odd", "--output", "odd.jsonl"]);
     let commands = [
+        "import odd.jsonl",
+        "replay odd.jsonl",
         "sessions",
         "status odd",
         "context list odd",

@@ -2,8 +2,10 @@
 
 mod changes;
 mod config;
+mod docs;
 mod habits;
 mod reports;
+mod transcripts;
 
 use std::process::Command;
 
@@ -45,6 +47,13 @@ fn refused(folder: &Folder, args: &[&str]) -> String {
     let run = finish(folder.command().args(args));
     assert_eq!((run.code, run.out.as_str()), (Some(1), ""), "{args:?}: {}", run.err);
     run.err
+}
+
+/// Sends what Ctrl-C sends, and returns the exit status.
+#[cfg(unix)]
+fn interrupt(process: &mut std::process::Child) -> Option<i32> {
+    finish(Command::new("sh").args(["-c", &format!("kill -INT {}", process.id())]));
+    process.wait().unwrap().code()
 }
 
 /// For a snapshot that should not change with each word of a summary.

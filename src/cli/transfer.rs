@@ -1,0 +1,96 @@
+//! `import` and `export`.
+
+use std::fs::File;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use indicatif::ProgressBar;
+
+use super::app::{App, SessionArg, until_interrupted};
+use super::screen::{self, Outcome, Stop, count};
+use crate::api::ImportParams;
+use crate::import::{self, Progress};
+use crate::message::Format;
+
+/// A transcript's file, and what it may not say itself.
+#[derive(Args)]
+pub struct TranscriptArgs {
+    /// A pi, OpenClaw, Claude Code or Codex log, a list of messages, a request body or an export. `-` reads stdin
+    pub file: PathBuf,
+    /// The model's window, if not the one that the file, the config or the catalogue gives
+    #[arg(long, value_name = "TOKENS", value_parser = clap::value_parser!(u64).range(1..=u32::MAX.into()))]
+    pub window: Option<u64>,
+    /// The model as provider/id, in place of the file's
+    #[arg(long, value_name = "NAME")]
+    pub model: Option<String>,
+    /// The format of a list of messages whose content does not show it, such as openai-chat
+    #[arg(long, value_name = "NAME", value_parser = |name: &str| serde_json::from_value::<Format>(name.into()))]
+    pub format: Option<Format>,
+}
+
+impl TranscriptArgs {
+    pub fn open(&self) -> Outcome<File> {
+        Ok(if self.file == Path::new("-") { import::spool(io::stdin())? } else { import::open_file(&self.file)? })
+    }
+}
+
+pub fn show_progress(bar: &ProgressBar, Progress { done, total }: Progress) {
+    bar.set_length(total);
+    bar.set_position(done);
+}
+
+/// Store a transcript as a session. Importing it again adds only what is new
+#[derive(Args)]
+#[command(after_help = "\
+Examples:
+  compactd import run.jsonl --session run
+  compactd import messages.json --model ollama/qwen3 --window 32768")]
+pub struct Import {
+    #[command(flatten)]
+    transcript: TranscriptArgs,
+    /// The session's id. By default the file's own
+    #[arg(long, value_name = "ID")]
+    session: Option<String>,
+}
+
+impl Import {
+    pub async fn run(self, app: &App) -> Outcome {
+        let (source, bar) = (self.transcript.open()?, screen::progress());
+        let TranscriptArgs { window, model, format, .. } = self.transcript;
+        let params =
+            ImportParams { session_id: self.session, format, model, context_window: window, ..Default::default() };
+        let result = app.engine.import_from(source, params, move |progress| show_progress(&bar, progress)).await?;
+        app.answer(&result, &result.text)
+    }
+}
+
+/// Write a session's whole log as JSON lines, which `import` reads back
+#[derive(Args)]
+#[command(
+    after_help = "Examples:\n  compactd export run --output run.export.jsonl\n  compactd export run | gzip > run.jsonl.gz"
+)]
+pub struct Export {
+    #[command(flatten)]
+    session: SessionArg,
+    /// Write it to this new file, and not to stdout
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
+}
+
+impl Export {
+    pub async fn run(self, app: &App) -> Outcome {
+        let id = self.session.id(app)?;
+        let Some(path) = self.output else {
+            let stdout = screen::for_data().ok_or_else(|| Stop::failed("Pass --output FILE, or redirect stdout."))?;
+            return match app.engine.export_to(&id, stdout, |_| {}).await {
+                Err(error) if error.details.get("brokenPipe") == Some(&true.into()) => Err(Stop::ClosedPipe),
+                outcome => Ok(outcome.map(drop)?),
+            };
+        };
+        let bar = screen::progress();
+        let export = app.engine.export_to_file(&id, &path, move |progress| show_progress(&bar, progress));
+        let result = until_interrupted(async { Ok(export.await?) }).await?;
+        app.answer(&result, &format!("Exported {} to {}.", count(result.messages, "message"), path.display()))
+    }
+}

@@ -1,0 +1,61 @@
+//! The manual's examples run, and its table of settings is the truth.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::config::with_config;
+use super::json_of;
+use crate::support::Folder;
+
+const CLI: &str = include_str!("../../../docs/cli.md");
+const CONFIGURATION: &str = include_str!("../../../docs/configuration.md");
+
+fn blocks(page: &str, language: &str) -> Vec<String> {
+    let blocks = page.split("```").skip(1).step_by(2).filter_map(|block| block.split_once(char::is_whitespace));
+    let blocks: Vec<_> = blocks.filter(|&(tag, _)| tag == language).map(|(_, code)| code.to_owned()).collect();
+    assert!(!blocks.is_empty());
+    blocks
+}
+
+#[cfg(unix)]
+#[test]
+fn the_shell_examples_run_in_order_in_a_new_home() {
+    let home = Folder::new(&json!({}));
+    std::os::unix::fs::symlink(concat!(env!("CARGO_MANIFEST_DIR"), "/samples"), home.path("samples")).unwrap();
+    let script = [blocks(CLI, "sh"), blocks(CONFIGURATION, "sh")].concat().concat();
+    let programs = std::path::Path::new(env!("CARGO_BIN_EXE_compactd")).parent().unwrap();
+    let mut shell = std::process::Command::new("/bin/sh");
+    shell.args(["-exc", &script]).env_clear().env("HOME", home.path("")).env("PATH", programs);
+    let run = super::finish(shell.current_dir(home.path("")));
+    assert_eq!(run.code, Some(0), "{}", run.err);
+    assert!(home.path("handoff.md").metadata().unwrap().len() > 0);
+}
+
+#[test]
+fn the_config_examples_are_valid_and_wholly_used() {
+    for example in blocks(CONFIGURATION, "json5") {
+        let verdict = json_of(&with_config(example), &["config", "validate"]);
+        assert_eq!([&verdict["unusedKeys"], &verdict["warnings"]], [&json!([]); 2]);
+    }
+}
+
+#[test]
+fn every_setting_is_listed_with_its_default() {
+    fn collect(path: &str, value: &Value, settings: &mut BTreeMap<String, String>) {
+        match value.as_object().filter(|fields| !fields.is_empty()) {
+            Some(fields) => fields.iter().for_each(|(key, value)| collect(&format!("{path}.{key}"), value, settings)),
+            None => {
+                let name = path.trim_start_matches(".agents.defaults").trim_start_matches('.');
+                settings.insert(name.to_owned(), value.to_string().trim_end_matches(".0").to_owned());
+            }
+        }
+    }
+    let mut defaults = BTreeMap::new();
+    collect("", &json_of(&Folder::new(&json!({})), &["config", "get"]), &mut defaults);
+
+    let rows =
+        CONFIGURATION.split_once("## Session settings").unwrap().1.lines().filter(|line| line.starts_with("| `"));
+    let cell = |row: &str, index| row.split('`').nth(index).unwrap().to_owned();
+    assert_eq!(rows.map(|row| (cell(row, 1), cell(row, 3))).collect::<BTreeMap<_, _>>(), defaults);
+}
