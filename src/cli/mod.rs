@@ -26,7 +26,7 @@ use screen::{Outcome, Stop};
 
 const EXAMPLES: &str = "\
 Examples:
-  compactd replay run.jsonl --window 32000   See what compactd would have done
+  compactd replay run.jsonl --window 16000   See what compactd would have done
   compactd import run.jsonl --session run    Store an agent's transcript
   compactd context detail run                See what fills its window
   compactd reset run                         Get a note to continue from";

@@ -3,6 +3,7 @@
 mod keys;
 pub mod providers;
 mod settings;
+mod syntax;
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -75,9 +76,7 @@ impl Config {
     }
 
     pub fn parse(text: &str) -> Result<Config, String> {
-        // JSON5 wants a value, which a file of only comments lacks.
-        let mut value: Value = json5::from_str(text)
-            .or_else(|error| json5::from_str(&format!("{text}\n{{}}")).map_err(|_| error.to_string()))?;
+        let mut value = syntax::parse(text)?;
         if !value.is_object() {
             return Err("must hold one object, in braces".into());
         }

@@ -145,7 +145,7 @@ fn draw(tile: &Tile, place: Rect, colour: &str) -> String {
     let columns = ((inner.width - 8.0) / CHARACTER_WIDTH) as usize;
     let rows = if columns < 3 { 0 } else { ((inner.height - 3.0) / LINE_HEIGHT) as usize };
     let (name, tokens) = (one_line(&tile.name, 80), thousands(tile.tokens));
-    let preview = wrap(&tile.preview, columns, rows.saturating_sub(2).min(PREVIEW_LINES));
+    let preview = wrap(&tile.preview, columns, if columns < 8 { 0 } else { rows.saturating_sub(2).min(PREVIEW_LINES) });
     let lines = [(name.as_str(), r#" font-weight="bold""#), (&tokens, "")];
     let lines = lines.into_iter().chain(preview.into_iter().map(|line| (line, r#" opacity=".8""#)));
     let label = lines.take(rows).zip(1..).map(|((text, style), row)| {
@@ -167,7 +167,7 @@ fn wrap(mut text: &str, columns: usize, most_lines: usize) -> Vec<&str> {
     while !text.is_empty() && lines.len() < most_lines {
         let fitting = head(text, columns);
         let is_last = fitting == text || lines.len() + 1 == most_lines;
-        let end = if is_last { text.len() } else { fitting.rfind([' ', '/']).map_or(fitting.len(), |at| at + 1) };
+        let end = fitting.rfind([' ', '/']).filter(|_| !is_last).map_or(text.len(), |at| at + 1);
         lines.push(text[..end].trim_end());
         text = text[end..].trim_start();
     }

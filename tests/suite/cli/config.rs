@@ -38,6 +38,7 @@ fn a_config_means_the_same_however_it_was_saved() {
     let utf16: Vec<u8> = format!("\u{feff}{OPENCLAW}").encode_utf16().flat_map(u16::to_le_bytes).collect();
     assert_eq!(settings(&utf16), clean);
     assert_eq!(settings(format!("\u{feff}\n\n{}", OPENCLAW.trim_end()).replace('\n', "\r\n").as_bytes()), clean);
+    assert_eq!(settings(OPENCLAW.replace("15000", "1.5e4").as_bytes()), clean);
     for empty in ["", "\u{feff}", "// nothing yet", "/* nothing\r\n yet */\r\n"] {
         assert_eq!(settings(empty.as_bytes()), settings(b"{}"), "{empty:?}");
     }
@@ -57,6 +58,8 @@ fn an_error_points_at_the_line_or_key_and_quotes_no_value() {
         settings("{compaction: {mode: 'hunter2'}}"),
         settings("{compaction: {enabled: 'hunter2'}}"),
         settings("{compaction: {threshold: 0}}"),
+        settings("{compaction: {threshold: NaN}}"),
+        format!("{{a: {}", "[".repeat(100_000)),
         settings("{compaction: []}"),
         settings("{contextPruning: {ttl: 'hunter2'}}"),
         provider("'hunter2'"),
