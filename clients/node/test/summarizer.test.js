@@ -26,14 +26,15 @@ test("the callback writes the summary, and listeners hear of their own session",
 
 test("cancelling a compaction aborts the callback, and changes nothing", async (t) => {
   const controller = new AbortController();
-  const aborted = deferred();
+  let isAborted = false;
   const { session } = await withHistory(t, async (_, { signal }) => {
     controller.abort();
-    aborted.resolve(await once(signal, "abort"));
+    await once(signal, "abort");
+    isAborted = true;
     return summary;
   });
   await assert.rejects(session.compact({ ...everything, signal: controller.signal }), { kind: "cancelled" });
-  await aborted.promise;
+  await until(() => isAborted);
   await assert.rejects(session.append([user("late")], { signal: controller.signal }), { kind: "cancelled" });
   const { compactions, messages } = await session.status();
   assert.deepEqual([compactions, messages], [0, 20]);

@@ -1,5 +1,5 @@
 // OpenClaw disables an engine that throws, for as long as the gateway runs. So every hook here catches.
-import { hasKind } from "compactd";
+import { hasKind, type Methods } from "compactd";
 import type { Backend } from "./backend.js";
 import type {
   AssembleParams,
@@ -50,13 +50,16 @@ export function createEngine(backend: Backend, builtIn: BuiltIn, config: Compact
   async function compact(params: CompactParams): Promise<CompactResult> {
     const { sessionId, customInstructions: instructions, abortSignal: signal, compactionTarget } = params;
     const server = await backend.server();
-    const request = (summarizer?: string) =>
-      server.request("compact", { sessionId, instructions, summarizer }, { signal });
-    const receipt = await withModel(params, request).catch((error: unknown) => {
-      // Only `/compact` has the target "threshold". Any other compaction holds up a reply, so a digest is better than none.
-      if (hasKind(error, "summarizerFailed") && compactionTarget !== "threshold") return request("digest");
-      throw error;
-    });
+    const request = (options?: Partial<Methods["compact"]["params"]>) =>
+      server.request("compact", { sessionId, instructions, ...options }, { signal });
+    const attempt = (keepRecentTokens?: number) =>
+      withModel(params, () => request({ keepRecentTokens })).catch((error: unknown) => {
+        // Only `/compact` has the target "threshold". Any other compaction holds up a reply, so a digest beats none.
+        if (!hasKind(error, "summarizerFailed") || compactionTarget === "threshold") throw error;
+        return request({ keepRecentTokens, summarizer: "digest" });
+      });
+    let receipt = await attempt();
+    if (!receipt.compacted && isOverflow(params)) receipt = await attempt(0);
     const { compacted, summary, tokensBefore, tokensAfter } = receipt;
     // OpenClaw takes these words for a harmless skip.
     if (!compacted) return { ok: true, compacted, reason: "nothing to compact" };
@@ -66,8 +69,8 @@ export function createEngine(backend: Backend, builtIn: BuiltIn, config: Compact
   async function compactOrDelegate(params: CompactParams): Promise<CompactResult> {
     try {
       const result = await compact(params);
-      // What overflows then is the turn under way, which OpenClaw does not show to an engine.
-      if (result.compacted || params.runtimeContext?.trigger !== "overflow") return result;
+      // What overflows then is the turn under way, which OpenClaw shows to an engine only after a compaction.
+      if (result.compacted || !isOverflow(params)) return result;
     } catch (error) {
       if (hasKind(error, "cancelled") || hasKind(error, "summarizerFailed")) throw error;
       if (!hasKind(error, "sessionNotFound")) backend.warn(error);
@@ -91,8 +94,10 @@ export function createEngine(backend: Backend, builtIn: BuiltIn, config: Compact
       return Promise.resolve({ bootstrapped: true });
     },
 
-    // Messages arrive through `commitTurn` and `assemble`.
+    // Messages are stored only as `assemble` gets them. Before that, OpenClaw rewrites their call ids and reasoning for
+    // the provider, so a turn stored here would be replaced at the next, and void any summary that covered it.
     ingest: () => Promise.resolve({ ingested: false }),
+    commitTurn: () => Promise.resolve({ status: "committed" }),
 
     assemble: (params) =>
       assemble(params).catch((error: unknown) => {
@@ -101,22 +106,6 @@ export function createEngine(backend: Backend, builtIn: BuiltIn, config: Compact
         return { messages: params.messages, estimatedTokens: 0, promptAuthority: "preassembly_may_overflow" };
       }),
 
-    async commitTurn({ sessionId, advancementKey: key, messages }) {
-      try {
-        const server = await backend.server();
-        const stored = await server.request("session.append", {
-          sessionId,
-          key,
-          messages: messages.map(withoutDetails),
-        });
-        return { status: stored.duplicate ? "duplicate" : "committed" };
-      } catch (error) {
-        // Nothing is lost: the next `assemble` brings this turn, with the rest of the transcript.
-        backend.warn(error);
-        return { status: "committed" };
-      }
-    },
-
     compact: (params) =>
       compactOrDelegate(params).catch((error: unknown) => ({
         ok: false,
@@ -124,6 +113,10 @@ export function createEngine(backend: Backend, builtIn: BuiltIn, config: Compact
         reason: backend.warn(error),
       })),
   };
+}
+
+function isOverflow({ runtimeContext }: CompactParams): boolean {
+  return runtimeContext?.trigger === "overflow";
 }
 
 function settings({ enabled, mode, keepRecentTokens, timeoutSeconds, identifierPolicy }: CompactionConfig): object {

@@ -38,11 +38,6 @@ export interface AssembleResult<M extends Message> {
   promptAuthority?: "preassembly_may_overflow";
 }
 
-export interface CommitParams extends SessionParams {
-  advancementKey: string;
-  messages: Message[];
-}
-
 export interface CompactParams extends SessionParams {
   compactionTarget?: "budget" | "threshold";
   customInstructions?: string;
@@ -74,7 +69,7 @@ export interface ContextEngine {
   bootstrap: (params: SessionParams) => Promise<{ bootstrapped: boolean }>;
   ingest: () => Promise<{ ingested: boolean }>;
   assemble: <M extends Message>(params: AssembleParams<M>) => Promise<AssembleResult<M>>;
-  commitTurn: (params: CommitParams) => Promise<{ status: "committed" | "duplicate" }>;
+  commitTurn: () => Promise<{ status: "committed" }>;
   compact: (params: CompactParams) => Promise<CompactResult>;
 }
 
@@ -83,6 +78,7 @@ export interface Tool {
   label: string;
   description: string;
   parameters: object;
+  catalogMode: "direct-only";
   execute: (
     callId: string,
     input: unknown,

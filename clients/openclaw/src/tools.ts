@@ -36,6 +36,8 @@ export function recallTools(backend: Backend, sessionId: string): Tool[] {
     (await backend.server()).request("history.call", { sessionId, name, arguments: input ?? {} }, { signal });
   return DEFINITIONS.map((definition) => ({
     ...definition,
+    // A summary tells the model to call these by name, so they must not be hidden behind a tool search.
+    catalogMode: "direct-only",
     async execute(_callId, input, signal) {
       const failed = (error: unknown) => ({ text: backend.warn(error), isError: true });
       const { text, isError } = await call(definition.name, input, signal).catch(failed);

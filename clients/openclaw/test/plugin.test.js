@@ -93,18 +93,25 @@ test("a transcript that was edited or reset is followed", async (t) => {
   assert.equal((await tools({ sessionId })[0].execute("id", { handle: "#5" })).details.status, "error");
 });
 
-test("a turn is committed once, without its results' details", async (t) => {
+test("a turn is stored once, as OpenClaw has prepared it, and without its results' details", async (t) => {
   const { turn, engine, store } = host(t);
   await turn([]);
-  const result = { ...message("toolResult", "ok"), toolCallId: "a", toolName: "read" };
-  const commit = { sessionId, advancementKey: "k", messages: [{ ...result, details: { secret: 1 } }] };
+  const result = { ...message("toolResult", "ok"), toolCallId: "call1", toolName: "read" };
+  const commit = { sessionId, advancementKey: "k", messages: [{ ...result, toolCallId: "call_1" }] };
   assert.deepEqual(await engine().commitTurn(commit), { status: "committed" });
-  assert.deepEqual(await engine().commitTurn(commit), { status: "duplicate" });
-  const { messages } = await (await store()).request("history.get", { sessionId, from: 1 });
+  await turn([{ ...result, details: { secret: 1 } }]);
+  const { messages } = await (await store()).request("history.get", { sessionId, from: 1, includeRewound: true });
   assert.deepEqual(
     messages.map((stored) => stored.message),
     [result],
   );
+});
+
+test("an overflow gives up the recent history too, if there is no other", async (t) => {
+  const { turn, compact } = host(t);
+  await turn(turns(4));
+  assert.equal((await compact({ compactionTarget: "budget" })).compacted, false);
+  assert.ok((await compact({ compactionTarget: "budget" }, "overflow")).result.tokensAfter < 1500);
 });
 
 for (const [failure, complete] of Object.entries({
@@ -147,14 +154,10 @@ test("OpenClaw's own compaction takes an unseen session, and an overflow that th
 
 test("with no binary nothing throws, and the plugin works once there is one", async (t) => {
   const binary = join(scratchFolder(), "compactd");
-  const { turn, engine, compact, tools, warnings } = host(t, { pluginConfig: { binary } });
+  const { turn, compact, tools, warnings } = host(t, { pluginConfig: { binary } });
   const transcript = turns(30);
   const unchanged = await turn(transcript);
   assert.deepEqual([unchanged.messages, unchanged.promptAuthority], [transcript, "preassembly_may_overflow"]);
-  assert.equal(
-    (await engine().commitTurn({ sessionId, advancementKey: "k", messages: transcript })).status,
-    "committed",
-  );
   assert.equal((await compact({})).reason, "built in");
   assert.equal((await tools({ sessionId })[0].execute("id", { handle: "#1" })).details.status, "error");
   assert.match(warnings[0], /not an executable file/);
