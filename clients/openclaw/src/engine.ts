@@ -12,6 +12,7 @@ import type {
   Message,
   SessionParams,
 } from "./host.js";
+import { isIncognito } from "./host.js";
 import { openingJob, Turn } from "./turn.js";
 
 /** OpenClaw makes an engine for each turn or command. Its transcript stays the truth, and the store follows it. */
@@ -24,6 +25,7 @@ export function createEngine(backend: Backend, builtIn: BuiltIn, config: Compact
     backend.lending(params.sessionId, offerFor(params).llm, config.model, work);
 
   async function assemble<M extends Message>(params: AssembleParams<M>): Promise<AssembleResult<M>> {
+    if (isIncognito(params)) return leftToHost(params);
     const { sessionId } = params;
     const opening = openingJob(params, offerFor(params).tokenBudget);
     const continuation = turns.get(sessionId)?.continuation(params);
@@ -67,6 +69,7 @@ export function createEngine(backend: Backend, builtIn: BuiltIn, config: Compact
   }
 
   async function compactOrDelegate(params: CompactParams): Promise<CompactResult> {
+    if (isIncognito(params)) return builtIn.compact(params);
     try {
       const result = await compact(params);
       // What overflows then is the turn under way, which OpenClaw shows to an engine only after a compaction.
@@ -102,8 +105,7 @@ export function createEngine(backend: Backend, builtIn: BuiltIn, config: Compact
     assemble: (params) =>
       assemble(params).catch((error: unknown) => {
         backend.warn(error);
-        // This authority turns OpenClaw's own size check back on, which makes its own estimate.
-        return { messages: params.messages, estimatedTokens: 0, promptAuthority: "preassembly_may_overflow" };
+        return leftToHost(params);
       }),
 
     compact: (params) =>
@@ -113,6 +115,11 @@ export function createEngine(backend: Backend, builtIn: BuiltIn, config: Compact
         reason: backend.warn(error),
       })),
   };
+}
+
+/** This authority turns OpenClaw's own size check back on, which makes its own estimate. */
+function leftToHost<M extends Message>({ messages }: AssembleParams<M>): AssembleResult<M> {
+  return { messages, estimatedTokens: 0, promptAuthority: "preassembly_may_overflow" };
 }
 
 function isOverflow({ runtimeContext }: CompactParams): boolean {

@@ -16,8 +16,14 @@ export interface Llm {
   }): Promise<{ text: string; stopReason?: string }>;
 }
 
+/** OpenClaw keeps such a session in memory alone, so none of it may reach the store. */
+export function isIncognito({ sessionKey }: { sessionKey?: string }): boolean {
+  return /:incognito-/i.test(sessionKey ?? "");
+}
+
 export interface SessionParams {
   sessionId: string;
+  sessionKey?: string;
   /** `tokenBudget` is the model's whole window here. */
   runtimeContext?: { llm?: Llm; tokenBudget?: number; [other: string]: unknown };
 }
@@ -106,5 +112,8 @@ export interface Api {
     id: string,
     factory: (context: { config?: { agents?: { defaults?: { compaction?: CompactionConfig } } } }) => ContextEngine,
   ) => void;
-  registerTool: (factory: (context: { sessionId?: string }) => Tool[], options: { names: string[] }) => void;
+  registerTool: (
+    factory: (context: { sessionId?: string; sessionKey?: string }) => Tool[],
+    options: { names: string[] },
+  ) => void;
 }

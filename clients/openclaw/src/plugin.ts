@@ -1,7 +1,7 @@
 import { join } from "node:path";
 import { Backend } from "./backend.js";
 import { createEngine } from "./engine.js";
-import type { Api, BuiltIn } from "./host.js";
+import { type Api, type BuiltIn, isIncognito } from "./host.js";
 import { recallTools, TOOL_NAMES } from "./tools.js";
 
 export function register(api: Api, builtIn: BuiltIn): void {
@@ -16,5 +16,8 @@ export function register(api: Api, builtIn: BuiltIn): void {
   api.registerContextEngine("compactd", ({ config }) =>
     createEngine(backend, builtIn, config?.agents?.defaults?.compaction ?? {}),
   );
-  api.registerTool(({ sessionId }) => (sessionId ? recallTools(backend, sessionId) : []), { names: TOOL_NAMES });
+  api.registerTool(
+    ({ sessionId, sessionKey }) => (sessionId && !isIncognito({ sessionKey }) ? recallTools(backend, sessionId) : []),
+    { names: TOOL_NAMES },
+  );
 }

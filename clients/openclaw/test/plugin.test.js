@@ -152,6 +152,15 @@ test("OpenClaw's own compaction takes an unseen session, and an overflow that th
   assert.equal((await compact({ abortSignal: AbortSignal.abort() }, "overflow")).ok, false);
 });
 
+test("an incognito session is left to OpenClaw, and never stored", async (t) => {
+  const { engine, compact, tools, store } = host(t);
+  const [session, messages] = [{ sessionId, sessionKey: "agent:main:dashboard:incognito-1" }, turns(30)];
+  assert.equal((await engine().assemble({ ...session, messages })).messages, messages);
+  assert.equal((await compact(session)).reason, "built in");
+  assert.deepEqual(tools(session), []);
+  assert.deepEqual(await (await store()).request("session.list", {}), { sessions: [] });
+});
+
 test("with no binary nothing throws, and the plugin works once there is one", async (t) => {
   const binary = join(scratchFolder(), "compactd");
   const { turn, compact, tools, warnings } = host(t, { pluginConfig: { binary } });
