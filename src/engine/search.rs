@@ -1,5 +1,6 @@
 //! `history.search`: first the messages that hold the exact string, then those that best match its words.
 
+use std::cmp::Reverse;
 use std::sync::Arc;
 
 use super::indexing::index_batch;
@@ -8,7 +9,7 @@ use crate::api::{Error, Hit, Result, SearchParams, SearchResult};
 use crate::context::recall;
 use crate::log::Seq;
 use crate::message::Format;
-use crate::search::{Posting, Query, Ranking, Snippet};
+use crate::search::{Posting, Query, Ranking, Snippet, Term};
 use crate::store::{Index, Order, SessionKey, Transaction};
 
 const DEFAULT_HITS: u64 = 10;
@@ -17,7 +18,10 @@ const MOST_HITS: u64 = 100;
 const MOST_POSTINGS: usize = 120_000;
 /// Of the messages that have all of a question's terms, this many are checked for its exact wording.
 const MOST_CHECKED: usize = 3000;
-/// Only a scan finds an identifier inside a longer word. A longer session gets one only if the index has no match.
+/// A word is rare in fewer messages than this. So many of an identifier's words are tried.
+const RARE_MESSAGES: usize = 64;
+const RARE_TRIES: usize = 3;
+/// Only a scan finds a string that starts or ends inside a word. A longer session gets one only if the index has no match.
 const QUICK_SCAN_MESSAGES: Seq = 5000;
 
 pub(super) struct Found {
@@ -43,14 +47,23 @@ impl Engine {
     /// Best first. It runs on a connection of its own, so other sessions' turns do not wait for it.
     pub(super) async fn find(&self, session: SessionKey, query: &Query, limit: usize) -> Result<Vec<Found>> {
         step_aside().await;
-        let last_seq = self.search_store.read(|store| store.head(session))?.last_seq;
-        while index_batch(&self.search_store, session, last_seq)? {
+        // What other processes append while the index catches up is not waited for.
+        let mut wanted = None;
+        loop {
+            let found = self.search_store.read(|store| {
+                let Some(index) = store.index(session)? else { return Ok(Some(Vec::new())) };
+                if index.last_seq < *wanted.get_or_insert(store.head(session)?.last_seq) {
+                    return Ok(None);
+                }
+                let format = store.setup(session)?.format;
+                Search { store, index, format, query, limit, found: Vec::new() }.run().map(Some)
+            })?;
+            if let Some(found) = found {
+                return Ok(found);
+            }
+            index_batch(&self.search_store, session, Seq::MAX)?;
             step_aside().await;
         }
-        self.search_store.read(|store| {
-            let Some(index) = store.index(session)? else { return Ok(Vec::new()) };
-            Search { store, index, format: store.setup(session)?.format, query, limit, found: Vec::new() }.run()
-        })
     }
 }
 
@@ -66,9 +79,10 @@ struct Search<'a> {
 impl Search<'_> {
     fn run(mut self) -> Result<Vec<Found>> {
         let last_seq = self.index.last_seq;
+        let is_short = last_seq <= QUICK_SCAN_MESSAGES;
         if self.query.is_identifier() {
             self.add_mentions()?;
-            if self.found.is_empty() || last_seq <= QUICK_SCAN_MESSAGES {
+            if self.found.is_empty() || is_short {
                 self.add_exact(1, last_seq, 0.0)?;
             }
             if self.found.is_empty() {
@@ -77,10 +91,12 @@ impl Search<'_> {
         } else {
             let ranking = self.rank()?;
             self.add_exact_wordings(&ranking)?;
-            self.add_best(&ranking)?;
-            if self.found.is_empty() && self.query.may_elude_index() {
+            // A lone word's other forms are better hits than longer words that happen to contain it.
+            let is_worth_scan = ranking.is_empty() || (is_short && self.query.terms.len() > 1);
+            if self.found.is_empty() && is_worth_scan && self.query.may_elude_index() {
                 self.add_exact(1, last_seq, 0.0)?;
             }
+            self.add_best(&ranking)?;
         }
         Ok(self.found)
     }
@@ -97,7 +113,7 @@ impl Search<'_> {
     }
 
     /// The newest messages that have all of `terms`.
-    fn postings(&self, terms: &[String], most: usize) -> Result<Vec<Posting>> {
+    fn postings(&self, terms: &[Term], most: usize) -> Result<Vec<Posting>> {
         let mut postings = Vec::new();
         self.store.each_holder(&self.index, terms, Order::NewestFirst, |seq, size| {
             postings.push(Posting { seq, size });
@@ -108,20 +124,27 @@ impl Search<'_> {
 
     /// If there are too many, the latest and the earliest: where a name stands now, and where it came from.
     fn add_mentions(&mut self) -> Result<()> {
-        let (store, index, terms) = (self.store, self.index, &self.query.terms);
-        let (half, mut reached) = (self.limit.div_ceil(2), 0);
-        store.each_holder(&index, terms, Order::NewestFirst, |seq, _| {
-            reached = seq;
-            self.add_exact(seq, seq, 0.0).map(|()| self.found.len() < half)
-        })?;
-        if self.found.len() == half {
-            store.each_holder(&index, terms, Order::OldestFirst, |seq, _| {
-                let is_wanted = seq < reached && self.has_room();
-                if is_wanted { self.add_exact(seq, seq, 0.0).map(|()| true) } else { Ok(false) }
+        let (store, index, terms) = (self.store, self.index, self.telling_terms()?);
+        for (order, until) in [(Order::NewestFirst, self.limit.div_ceil(2)), (Order::OldestFirst, self.limit)] {
+            store.each_holder(&index, &terms, order, |seq, _| {
+                self.add_exact(seq, seq, 0.0).map(|()| self.found.len() < until)
             })?;
-            self.found[half..].reverse();
+            if self.found.len() < until {
+                break;
+            }
         }
+        self.found.sort_by_key(|found| Reverse(found.hit.seq));
         Ok(())
+    }
+
+    /// Most identifiers have one rare word, whose few messages are quicker to check than all the words are to look up.
+    fn telling_terms(&self) -> Result<Vec<Term>> {
+        for term in self.query.likely_rarest().chunks(1).take(RARE_TRIES) {
+            if self.postings(term, RARE_MESSAGES)?.len() < RARE_MESSAGES {
+                return Ok(term.to_vec());
+            }
+        }
+        Ok(self.query.terms.clone())
     }
 
     fn add_exact_wordings(&mut self, ranking: &Ranking) -> Result<()> {

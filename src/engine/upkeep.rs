@@ -87,6 +87,7 @@ impl Shared {
                 writes_at_batch = state.writes;
                 index_next(&store, &mut state);
             }
+            MutexGuard::unlocked(&mut state, || attempt(store.restart_journal_if_overgrown()));
             while is_idle(&state) {
                 let has_indexed = index_next(&store, &mut state);
                 MutexGuard::unlocked(&mut state, || attempt(store.checkpoint_if_due()));

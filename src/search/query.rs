@@ -1,5 +1,7 @@
 //! What was asked for: an exact string, and its terms.
 
+use std::cmp::Reverse;
+
 use memchr::memmem::Finder;
 
 use super::terms::{Term, each_word, term};
@@ -42,6 +44,13 @@ impl Query {
     /// Whether a message may hold the exact string without the index knowing: inside a longer word, or as stop words.
     pub fn may_elude_index(&self) -> bool {
         self.terms.is_empty() || !self.plain_pieces.is_empty()
+    }
+
+    /// The terms by a guess at their rarity: those with digits, and then the longer, first.
+    pub fn likely_rarest(&self) -> Vec<Term> {
+        let mut terms = self.terms.clone();
+        terms.sort_by_key(|term| Reverse((term.contains(|c: char| c.is_ascii_digit()), term.len())));
+        terms
     }
 
     /// False if the message with this JSON cannot hold the exact string. It is far quicker than reading the message.

@@ -55,6 +55,10 @@ impl Ranking {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.own.iter().all(|&own| own == 0.0)
+    }
+
     pub fn score(&self, seq: Seq) -> f32 {
         let own = |seq: usize| self.own.get(seq).copied().unwrap_or(0.0);
         let (seq, mut share) = (seq as usize, NEIGHBOUR_SHARE);

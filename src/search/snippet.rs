@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use rustc_hash::FxHashMap;
 
 use super::Query;
-use super::terms::{each_word, term};
+use super::terms::{MOST_WORDS, each_word, term};
 use crate::message::text::{head, tail};
 
 const CHARACTERS: usize = 300;
@@ -35,6 +35,9 @@ impl Snippet {
         let mut window: VecDeque<(usize, usize)> = VecDeque::new();
         let (mut best_weight, mut best_start) = (0.0, 0);
         each_word(text, |at, word| {
+            if known.len() == MOST_WORDS {
+                known.clear();
+            }
             let index = known.entry(word).or_insert_with(|| query.terms.binary_search(&term(word)?).ok());
             let Some(index) = *index else { return };
             window.retain(|&(earlier, other)| other != index && earlier + SPAN_BYTES >= at);

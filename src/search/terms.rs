@@ -17,6 +17,8 @@ const STOP_WORDS: &str = "a about also am an and any are as at be because been b
     which while who whom whose why will with would you your";
 /// Anything longer is an id, which has no ending to remove.
 const LONGEST_WORD: usize = 40;
+/// So many different words of one message are indexed, which bounds the memory and the write. A scan finds the rest.
+pub(super) const MOST_WORDS: usize = 100_000;
 
 /// A message as the index knows it.
 pub struct Document {
@@ -29,7 +31,9 @@ impl Document {
     pub fn of(text: &str) -> Document {
         let (mut distinct, mut count) = (FxHashSet::default(), 1_usize);
         each_word(text, |_, word| {
-            distinct.insert(word);
+            if distinct.len() < MOST_WORDS {
+                distinct.insert(word);
+            }
             count += 1;
         });
         Document { terms: distinct.into_iter().filter_map(term).collect(), size: count.ilog2().min(15) as u8 }
@@ -84,7 +88,7 @@ fn each_hump<'a>(word: &'a str, mut visit: impl FnMut(usize, &'a str)) {
     }
 }
 
-/// Where no space shows the words, each pair of neighbours may be one, and so may a single ideograph.
+/// Where no space shows the words, each character may be one, and so may each pair of neighbours.
 fn each_pair<'a>(run: &'a str, mut visit: impl FnMut(usize, &'a str)) {
     let ends = run.char_indices().skip(1).filter(|&(_, c)| !is_mark(c)).map(|(at, _)| at).chain([run.len()]);
     let (mut previous, mut start) = (None, 0);
@@ -92,9 +96,7 @@ fn each_pair<'a>(run: &'a str, mut visit: impl FnMut(usize, &'a str)) {
         if let Some(previous) = previous {
             visit(previous, &run[previous..end]);
         }
-        if run[start..].starts_with(is_ideograph) || end - start == run.len() {
-            visit(start, &run[start..end]);
-        }
+        visit(start, &run[start..end]);
         (previous, start) = (Some(start), end);
     }
 }
@@ -104,13 +106,9 @@ fn is_mark(c: char) -> bool {
     !c.is_ascii() && (is_combining_mark(c) || matches!(c, '\u{FF9E}' | '\u{FF9F}'))
 }
 
-fn is_ideograph(c: char) -> bool {
-    matches!(c, '\u{3400}'..='\u{9FFF}' | '\u{F900}'..='\u{FAFF}' | '\u{20000}'..='\u{3FFFF}')
-}
-
 /// Chinese, Thai, Lao, Burmese, Khmer and Japanese; and Korean, which joins particles to its words.
 fn is_unspaced(c: char) -> bool {
-    is_ideograph(c)
+    matches!(c, '\u{3400}'..='\u{9FFF}' | '\u{F900}'..='\u{FAFF}' | '\u{20000}'..='\u{3FFFF}')
         || matches!(c, '\u{0E00}'..='\u{0EFF}' | '\u{1000}'..='\u{109F}' | '\u{1780}'..='\u{17FF}')
         || matches!(c, '\u{3005}'..='\u{30FF}' | '\u{FF66}'..='\u{FF9F}' | '\u{AC00}'..='\u{D7AF}')
 }

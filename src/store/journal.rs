@@ -10,6 +10,7 @@ use crate::api::Result;
 const DUE_PAGES: i64 = 500;
 /// From this many, 16 MB, the write that reaches them pays for the checkpoint.
 pub(super) const MOST_PAGES: i64 = 4000;
+const RESTART_ATTEMPTS: i32 = 50;
 
 struct Checkpoint {
     was_blocked: bool,
@@ -36,6 +37,25 @@ impl Store {
                 connection.pragma_update(None, "application_id", APPLICATION_ID)?;
             }
             Ok(())
+        })
+    }
+
+    /// The log starts afresh only if a checkpoint ends with no write since it began. Several busy processes leave no
+    /// such gap, so this makes one.
+    pub fn restart_journal_if_overgrown(&self) -> Result<()> {
+        self.connected(|connection| {
+            if checkpoint(connection, "NOOP")?.pages < 2 * MOST_PAGES {
+                return Ok(());
+            }
+            let Checkpoint { pages, moved, .. } = checkpoint(connection, "PASSIVE")?;
+            // Writers wait while this waits for readers, so a reader that is far behind is left alone.
+            if pages - moved >= DUE_PAGES {
+                return Ok(());
+            }
+            connection.busy_handler(Some(|attempts| attempts < RESTART_ATTEMPTS && wait_briefly(attempts)))?;
+            let outcome = checkpoint(connection, "RESTART");
+            connection.busy_handler(Some(wait_briefly))?;
+            outcome.map(drop)
         })
     }
 

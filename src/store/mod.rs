@@ -79,9 +79,9 @@ impl Store {
         })
     }
 
-    fn connected<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+    fn connected<T>(&self, work: impl FnOnce(&mut Connection) -> Result<T>) -> Result<T> {
         let mut slot = self.connection.lock();
-        let outcome = match &*slot {
+        let outcome = match &mut *slot {
             Some(connection) => work(connection),
             None => schema::open(&self.path, self.durability).and_then(|connection| work(slot.insert(connection))),
         };

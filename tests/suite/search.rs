@@ -75,6 +75,7 @@ fn a_question_finds_its_answer_in_other_words_scripts_and_accents() {
         ("猫", 5),
         ("どこのホテルですか", 6),
         ("ﾎﾃﾙ", 6),
+        ("を", 6),
         ("where is the config parsed", 7),
         ("ЕЛКА", 8),
         ("서울", 9),
@@ -104,6 +105,7 @@ fn the_message_with_the_exact_string_comes_first() {
         "`invoice_total`",
         "9fceb02",
         "connection was refused",
+        "ection was refused",
     ] {
         assert_eq!(seqs(&mut server, query).first(), Some(&1), "{query}");
     }

@@ -60,3 +60,5 @@ CREATE TABLE models (
 
 -- Which messages have which terms, without their text or positions. See index.rs.
 CREATE VIRTUAL TABLE search USING fts5 (tokens, content = '', contentless_delete = 1, detail = none, tokenize = ascii);
+-- A lookup reads through one page of each segment, so pages are small: four fit in one of SQLite's.
+INSERT INTO search (search, rank) VALUES ('pgsz', 1000);
