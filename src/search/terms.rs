@@ -17,7 +17,7 @@ const STOP_WORDS: &str = "a about also am an and any are as at be because been b
     which while who whom whose why will with would you your";
 /// Anything longer is an id, which has no ending to remove.
 const LONGEST_WORD: usize = 40;
-/// So many different words of one message are indexed, which bounds the memory and the write. A scan finds the rest.
+/// So many different words of one message are indexed, and as many numbers. This bounds the memory and the write.
 pub(super) const MOST_WORDS: usize = 100_000;
 
 /// A message as the index knows it.
@@ -29,21 +29,26 @@ pub struct Document {
 
 impl Document {
     pub fn of(text: &str) -> Document {
-        let (mut distinct, mut count) = (FxHashSet::default(), 1_usize);
+        // Apart, so that a log's endless numbers cannot use up the room of its words.
+        let (mut words, mut numbers, mut count) = (FxHashSet::default(), FxHashSet::default(), 1_usize);
         each_word(text, |_, word| {
+            let distinct = if word.bytes().any(|byte| byte.is_ascii_digit()) { &mut numbers } else { &mut words };
             if distinct.len() < MOST_WORDS {
                 distinct.insert(word);
             }
             count += 1;
         });
-        Document { terms: distinct.into_iter().filter_map(term).collect(), size: count.ilog2().min(15) as u8 }
+        let terms = words.into_iter().chain(numbers).filter_map(term).collect();
+        Document { terms, size: count.ilog2().min(15) as u8 }
     }
 }
 
 pub(super) fn term(word: &str) -> Option<Term> {
     static STOP: LazyLock<FxHashSet<&str>> = LazyLock::new(|| STOP_WORDS.split(' ').collect());
     if word.starts_with(is_unspaced) {
-        return Some(word.nfkc().collect());
+        // A single kana is a particle or an ending, as empty as a stop word.
+        let is_kana = |term: &Term| term.chars().count() == 1 && term.starts_with(|c| matches!(c, 'ぁ'..='ヿ'));
+        return Some(word.nfkc().collect()).filter(|term| !is_kana(term));
     }
     let folded = deunicode::deunicode(&word.to_lowercase().nfkd().collect::<String>()).to_ascii_lowercase();
     if folded.is_empty() || STOP.contains(folded.as_str()) {
