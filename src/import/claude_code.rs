@@ -20,6 +20,11 @@ fn is_message(line: &Fields) -> bool {
     matches!(line.name("type"), "user" | "assistant")
 }
 
+/// The second field is how `--output-format stream-json` says it.
+fn is_subagents(line: &Fields) -> bool {
+    line.flag("isSidechain") || line.raw("parent_tool_use_id").is_some()
+}
+
 /// Whether the user typed it, as opposed to a tool's result or text that Claude Code adds.
 fn is_prompt(line: &Fields) -> bool {
     let is_result = |block| Fields::of(block).name("type") == "tool_result";
@@ -58,7 +63,7 @@ pub(super) fn survey(input: &Input) -> Result<Survey> {
             standings[record.index] = Standing::Repeated;
             continue;
         }
-        let thread = if line.flag("isSidechain") { &mut side } else { &mut main };
+        let thread = if is_subagents(&line) { &mut side } else { &mut main };
         // What comes before a compaction, a fresh start or a damaged line is still this conversation's history.
         let parent = line.text("parentUuid").and_then(|parent| tree.find(&parent)).or(thread.last_line);
         tree.add(record.index, uuid.as_deref(), parent);
@@ -91,7 +96,7 @@ impl Thread {
         self.started_ms = self.started_ms.or_else(|| line.time_ms());
         self.model = self.model.take().or_else(|| model_of(&line.object("message")));
         // A resumed session's file starts with lines of the one before, and a subagent's has its parent's id.
-        let agent = line.text("agentId").filter(|_| line.flag("isSidechain")).map(|agent| format!("-agent-{agent}"));
+        let agent = line.text("agentId").filter(|_| is_subagents(line)).map(|agent| format!("-agent-{agent}"));
         self.id = line.text("sessionId").map(|id| id + &agent.unwrap_or_default()).or(self.id.take());
     }
 }
@@ -127,15 +132,14 @@ impl Reader for ClaudeCode {
         }
         let message = line.object("message");
         match self.standings.get(record.index) {
-            _ if line.flag("isSidechain") != self.of_subagent => output.skip(record.line, "a subagent's message"),
+            _ if is_subagents(&line) != self.of_subagent => output.skip(record.line, "a subagent's message"),
             Some(Standing::Repeated) => output.skip(record.line, "a repeat of an earlier line"),
             Some(Standing::Abandoned) => output.skip(record.line, ABANDONED),
             _ if message.name("model") == SYNTHETIC => output.skip(record.line, "a notice that no model wrote"),
             _ if line.flag("isCompactSummary") => self.read_summary(&line, output),
             _ if line.name("type") == "assistant" => self.read_reply(record.line, &line, &message, output),
             standing => {
-                let is_root = line.has("parentUuid") && line.raw("parentUuid").is_none();
-                if is_root && self.is_linked && standing == Some(&Standing::Prompt) {
+                if line.is_null("parentUuid") && self.is_linked && standing == Some(&Standing::Prompt) {
                     output.push(Step::Compaction(RecordedCompaction::reset(line.time_ms())));
                 }
                 if standing == Some(&Standing::Prompt) {
@@ -148,7 +152,7 @@ impl Reader for ClaudeCode {
                 }
             }
         }
-        if line.flag("isSidechain") == self.of_subagent {
+        if is_subagents(&line) == self.of_subagent {
             self.is_linked = line.raw("parentUuid").is_some();
         }
         Ok(())

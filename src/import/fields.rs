@@ -21,6 +21,10 @@ impl<'a> Fields<'a> {
         self.0.contains_key(key)
     }
 
+    pub fn is_null(&self, key: &str) -> bool {
+        self.has(key) && self.raw(key).is_none()
+    }
+
     pub fn raw(&self, key: &str) -> Option<&'a RawValue> {
         self.0.get(key).copied().filter(|json| json.get() != "null")
     }

@@ -24,9 +24,14 @@ pub(super) fn recognizes(record: &Fields) -> bool {
 pub(super) fn survey(input: &Input) -> Result<Survey> {
     let (mut tree, mut tip, mut asides) = (Tree::default(), None, FxHashSet::default());
     let (mut id, mut started_ms, mut model, mut first_kept) = (None, None, None, FxHashMap::default());
+    // An entry that is named and cannot be found was most likely on this line.
+    let mut last_damaged = None;
     for record in input.records()? {
         let record = record?;
-        let Ok(entry) = record.fields() else { continue };
+        let Ok(entry) = record.fields() else {
+            last_damaged = Some(record.index);
+            continue;
+        };
         let kind = entry.name("type");
         started_ms = started_ms.or_else(|| entry.time_ms());
         model = model.or_else(|| model_of(&entry, "modelId")).or_else(|| model_of(&entry.object("message"), "model"));
@@ -39,11 +44,10 @@ pub(super) fn survey(input: &Input) -> Result<Survey> {
         // The oldest files have no ids, and a parent's line may be damaged. Then an entry follows the one before it.
         let parent = match entry.text(link) {
             Some(parent) => tree.find(&parent).filter(|parent| kind == "leaf" || !asides.contains(parent)).or(tip),
-            None => tip.filter(|_| !entry.has(link)),
+            None => tip.filter(|_| !entry.is_null(link)),
         };
         tree.add(record.index, entry.text("id").as_deref(), parent);
-        let kept =
-            entry.text("firstKeptEntryId").map(|id| tree.find(&id).unwrap_or_else(|| damaged_before(&tree, tip)));
+        let kept = entry.text("firstKeptEntryId").and_then(|id| tree.find(&id).or(last_damaged));
         first_kept.extend(kept.or(entry.get("firstKeptEntryIndex")).map(|kept| (record.index, kept)));
         if entry.name("appendMode") == "side" && kind != "leaf" {
             asides.insert(record.index);
@@ -53,13 +57,6 @@ pub(super) fn survey(input: &Input) -> Result<Survey> {
     }
     let reader = Pi { active: tree.branch(tip), first_kept, message_records: Vec::new() };
     Ok(Survey { id, started_ms, ..Survey::new(Format::Pi, model, reader) })
-}
-
-/// The latest record on the branch that has a gap before it, which is where an entry that cannot be found most likely was.
-fn damaged_before(tree: &Tree, tip: Option<usize>) -> usize {
-    const REACH: usize = 1000;
-    let mut branch = std::iter::successors(tip, |&index| tree.parent(index)).take(REACH);
-    branch.find(|&index| tree.parent(index).is_some_and(|parent| parent + 1 < index)).unwrap_or(usize::MAX)
 }
 
 fn model_of(fields: &Fields, key: &str) -> Option<String> {

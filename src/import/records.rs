@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use parking_lot::Mutex;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
 use super::fields::Fields;
@@ -54,7 +56,7 @@ impl Input {
         let is_spread = match lines.records()?.next().transpose()? {
             Some(line) if line.bytes.trim_ascii() == b"{" => true,
             Some(line) if opening == Some(b'{') && line.json().is_err() => {
-                bracketed.records()?.next().transpose()?.is_some_and(|record| record.json().is_ok())
+                IgnoredAny::deserialize(&mut serde_json::Deserializer::from_reader(lines.records()?.text)).is_ok()
             }
             _ => false,
         };

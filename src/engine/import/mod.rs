@@ -18,7 +18,7 @@ use super::{Engine, clock_ms, step_aside};
 use crate::api::{Error, ErrorKind, ImportParams, ImportResult, OpenParams, Result, TranscriptKind};
 use crate::context::Context;
 use crate::import::{self, Overrides, Progress, Source, Step, Transcript, report};
-use crate::log::{Head, Message, Setup};
+use crate::log::{Decision, Head, Message, Setup};
 use crate::store::{SessionKey, Transaction};
 use known::Known;
 use recorded::Recorder;
@@ -212,7 +212,7 @@ impl<'a> Import<'a> {
                 store.insert_message(self.key, &Message { seq, time_ms, facts: turn.facts, ..message })
             }
             (Step::Decision(logged), _) => {
-                if let crate::log::Decision::Setup(setup) = &logged.decision {
+                if let Decision::Setup(setup) = &logged.decision {
                     checked(Setup::clone(setup), &self.engine.config)?;
                 }
                 store.insert_decision(self.key, &logged)
@@ -251,6 +251,8 @@ impl<'a> Import<'a> {
         }
         if result.created {
             hidden::reveal(store, self.key, &result.session_id)?;
+        } else if store.head(self.key)? != self.head {
+            result.warnings.push("The session's setup (model, window, system prompt or tools) was updated.".to_owned());
         }
         if self.recorder.digests > 0 {
             let warning = "The history is longer than any prompt could have been, so its older part was digested";
