@@ -20,6 +20,8 @@ use crate::message::json::to_raw;
 pub const VERSION: u64 = 1;
 /// Damage may run several lines into one.
 const MOST_MESSAGES_IN_A_DAMAGED_LINE: u64 = 8;
+/// The store keeps no later time.
+const LATEST_TIME_MS: u64 = i64::MAX as u64;
 /// No count or number in a log comes near this, and sums of those below it cannot overflow.
 const LARGEST_NUMBER: f64 = (u32::MAX - 1) as f64;
 
@@ -82,7 +84,9 @@ pub(super) fn survey(input: &Input) -> Result<Survey> {
 }
 
 fn parse<'a, T: Deserialize<'a>>(record: &'a Record) -> std::result::Result<T, String> {
-    record.json()?;
+    if record.fields()?.get::<u64>("timeMs").is_some_and(|time_ms| time_ms > LATEST_TIME_MS) {
+        return Err("an entry with an impossible time".to_owned());
+    }
     serde_json::from_str(record.text()?).map_err(|_| "not an entry of an export".to_owned())
 }
 
