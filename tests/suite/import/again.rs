@@ -11,7 +11,10 @@ fn importing_twice_adds_nothing() {
         let log = export(&mut server, session);
         for content in [content, &log] {
             let second = server.call("session.import", json!({"content": content}));
-            assert_eq!((&second["sessionId"], &second["created"], &second["added"]), (&json!(session), &json!(false), &json!(0)));
+            assert_eq!(
+                (&second["sessionId"], &second["created"], &second["added"]),
+                (&json!(session), &json!(false), &json!(0))
+            );
             assert_eq!(export(&mut server, session), log);
         }
     }
@@ -21,16 +24,21 @@ fn importing_twice_adds_nothing() {
 fn a_file_imported_as_it_grows_ends_like_one_imported_whole() {
     let mut server = Server::new();
     // The lines of a branch that is abandoned later are left out: a file that takes messages back is a conflict.
-    let without = |text: &str, words: &str| text.split_inclusive('\n').filter(|line| !line.contains(words)).collect::<String>();
+    let without =
+        |text: &str, words: &str| text.split_inclusive('\n').filter(|line| !line.contains(words)).collect::<String>();
     import(&mut server, "original", PI);
     let log = export(&mut server, "original");
-    let files = [(without(PI, "Delete"), 3), (without(CLAUDE_CODE, "Delete"), 6), (first_lines(CODEX, 12), 3), (log, 2)];
+    let files =
+        [(without(PI, "Delete"), 3), (without(CLAUDE_CODE, "Delete"), 6), (first_lines(CODEX, 12), 3), (log, 2)];
     for (number, (content, start)) in files.iter().enumerate() {
         let (whole, grown) = (format!("whole-{number}"), format!("grown-{number}"));
         import(&mut server, &whole, content);
         let model = status(&mut server, &whole)["model"].clone();
         for lines in (*start..=content.lines().count()).flat_map(|lines| [lines, lines]) {
-            server.call("session.import", json!({"sessionId": grown, "content": first_lines(content, lines), "model": model}));
+            server.call(
+                "session.import",
+                json!({"sessionId": grown, "content": first_lines(content, lines), "model": model}),
+            );
         }
         assert_eq!(history(&mut server, &grown), history(&mut server, &whole));
         assert_eq!(view(&mut server, &grown), view(&mut server, &whole));

@@ -39,12 +39,19 @@ fn a_damaged_line_loses_only_itself() {
     let clean = first_lines(SAMPLE, 8);
     import(&mut server, "clean", &clean);
     let whole = history(&mut server, "clean");
-    let deep = format!(r#"{{"type":"message","message":{{"role":"user","content":{}{}}}}}"#, "[".repeat(9999), "]".repeat(9999));
+    let deep = format!(
+        r#"{{"type":"message","message":{{"role":"user","content":{}{}}}}}"#,
+        "[".repeat(9999),
+        "]".repeat(9999)
+    );
     for index in 0..8 {
         let line = clean.lines().nth(index).unwrap().as_bytes();
         let not_utf8 = [&line[..10], b"\xE9", &line[10..]].concat();
-        for (kind, damaged) in [&line[..line.len() / 2], &not_utf8, b"\0\0\0", b"42", deep.as_bytes()].into_iter().enumerate() {
-            let (mut lines, session): (Vec<_>, _) = (clean.lines().map(str::as_bytes).collect(), format!("{index}-{kind}"));
+        for (kind, damaged) in
+            [&line[..line.len() / 2], &not_utf8, b"\0\0\0", b"42", deep.as_bytes()].into_iter().enumerate()
+        {
+            let (mut lines, session): (Vec<_>, _) =
+                (clean.lines().map(str::as_bytes).collect(), format!("{index}-{kind}"));
             lines[index] = damaged;
             let result = import_bytes(&mut server, &session, &lines.join(&b'\n')).unwrap();
             assert_eq!(skipped_lines(&result), [index as u64 + 1]);
@@ -57,7 +64,8 @@ fn a_damaged_line_loses_only_itself() {
 #[test]
 fn a_compaction_keeps_its_tail_when_the_first_kept_line_is_damaged() {
     let mut server = Server::new();
-    let content = PI.replace(r#""firstKeptEntryId":"u2""#, r#""firstKeptEntryId":"b1""#).replace(r#""fromId":"x1","#, "{");
+    let content =
+        PI.replace(r#""firstKeptEntryId":"u2""#, r#""firstKeptEntryId":"b1""#).replace(r#""fromId":"x1","#, "{");
     import(&mut server, "s", &content);
     assert!(view(&mut server, "s").contains(&json!({"role": "user", "content": "Which is savoury?"})));
 }
@@ -65,14 +73,16 @@ fn a_compaction_keeps_its_tail_when_the_first_kept_line_is_damaged() {
 #[test]
 fn half_an_emoji_or_a_damaged_item_costs_an_array_nothing_else() {
     let mut server = Server::new();
-    let result = import(&mut server, "s", &MESSAGES.replace("rain", r"rain \ud83c").replace(r#""system","#, r#""system";"#));
+    let result =
+        import(&mut server, "s", &MESSAGES.replace("rain", r"rain \ud83c").replace(r#""system","#, r#""system";"#));
     assert_eq!((skipped_lines(&result), &result["added"]), (vec![2], &json!(3)));
     assert_eq!(history(&mut server, "s")[2]["content"], "rain \u{fffd}");
 }
 
 /// Changes one value, anywhere inside `value`.
 fn mutate_value(value: &mut Value, random: &mut fastrand::Rng) {
-    let odd = json!([null, true, 0, 1, 2, 3, 5, 9, 12, -1, 4294967294u32, u64::MAX, 1e300, "", "a2", "user", [], {}, [[]]]);
+    let odd =
+        json!([null, true, 0, 1, 2, 3, 5, 9, 12, -1, 4294967294u32, u64::MAX, 1e300, "", "a2", "user", [], {}, [[]]]);
     let mut children: Vec<&mut Value> = match value {
         Value::Object(fields) => fields.values_mut().collect(),
         Value::Array(items) => items.iter_mut().collect(),
@@ -85,7 +95,11 @@ fn mutate_value(value: &mut Value, random: &mut fastrand::Rng) {
     // Most of what can go wrong is deep inside.
     let picks = [(); 2].map(|()| random.usize(..children.len()));
     let child = children.swap_remove(picks.into_iter().max_by_key(|&pick| children[pick].is_object()).unwrap());
-    if random.u8(..12) == 0 { *child = random.choice(odd.as_array().unwrap()).unwrap().clone() } else { mutate_value(child, random) }
+    if random.u8(..12) == 0 {
+        *child = random.choice(odd.as_array().unwrap()).unwrap().clone()
+    } else {
+        mutate_value(child, random)
+    }
 }
 
 fn mutate(content: &str, random: &mut fastrand::Rng) -> Vec<u8> {
@@ -120,11 +134,18 @@ fn no_mutation_panics_or_leaves_a_session_that_cannot_be_used() {
         let bytes = mutate(FIXTURES.get(random.usize(..10)).unwrap_or(&log.as_str()), &mut random);
         let session = format!("fuzz-{seed}");
         if let Err(error) = import_bytes(&mut server, &session, &bytes) {
-            assert!(["invalidMessage", "invalidParams"].map(Value::from).contains(&error["data"]["kind"]), "{seed}: {error}");
+            assert!(
+                ["invalidMessage", "invalidParams"].map(Value::from).contains(&error["data"]["kind"]),
+                "{seed}: {error}"
+            );
             continue;
         }
         imported += 1;
-        assert_eq!(import_bytes(&mut server, &session, &bytes).map(|again| again["added"].clone()), Ok(json!(0)), "{seed}");
+        assert_eq!(
+            import_bytes(&mut server, &session, &bytes).map(|again| again["added"].clone()),
+            Ok(json!(0)),
+            "{seed}"
+        );
         for (method, mut params) in [
             ("session.open", json!({})),
             ("status", json!({})),

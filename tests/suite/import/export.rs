@@ -7,8 +7,10 @@ pub(super) fn eventful_session(server: &mut Server, content: &str) {
     import(server, "s", content);
     let last = status(server, "s")["messages"].as_u64().unwrap();
     let say = |text: &str| json!({"role": "user", "content": text.repeat(300)});
-    let call = json!({"role": "assistant", "content": [{"type": "toolCall", "id": "c9", "name": "read", "arguments": {}}]});
-    let result = json!({"role": "toolResult", "toolCallId": "c9", "content": [{"type": "text", "text": "row ".repeat(2000)}]});
+    let call =
+        json!({"role": "assistant", "content": [{"type": "toolCall", "id": "c9", "name": "read", "arguments": {}}]});
+    let result =
+        json!({"role": "toolResult", "toolCallId": "c9", "content": [{"type": "text", "text": "row ".repeat(2000)}]});
     for (method, mut params) in [
         ("session.open", json!({"contextWindow": 8000, "system": "Be brief."})),
         ("history.mark", json!({"seq": 1, "as": "pinned"})),
@@ -64,8 +66,12 @@ fn a_file_is_private_and_never_replaces_another() {
 fn an_import_brings_no_folder_no_summariser_and_no_way_into_another_session() {
     let mut server = Server::new();
     import(&mut server, "private", PI);
-    let compaction = json!({"model": "openai/gpt-5-pro", "memoryFlush": {"model": "openai/o1-pro"}, "keepRecentTokens": 777});
-    server.call("session.open", json!({"sessionId": "private", "memoryDir": "diary", "settings": {"compaction": compaction}}));
+    let compaction =
+        json!({"model": "openai/gpt-5-pro", "memoryFlush": {"model": "openai/o1-pro"}, "keepRecentTokens": 777});
+    server.call(
+        "session.open",
+        json!({"sessionId": "private", "memoryDir": "diary", "settings": {"compaction": compaction}}),
+    );
     let next = server.call("session.reset", json!({"sessionId": "private"}));
     let log = export(&mut server, next["sessionId"].as_str().unwrap());
     assert_eq!(import(&mut server, "copy", &log)["warnings"].as_array().unwrap().len(), 4);
@@ -89,7 +95,9 @@ fn a_damaged_line_of_an_export_loses_only_its_entry() {
         damaged[index] = &lines[index][..20];
         let result = import(&mut server, &session, &damaged.join("\n"));
         assert_eq!((skipped_lines(&result), &result["lastSeq"]), (vec![index as u64 + 1], &json!(messages)));
-        assert_eq!(status(&mut server, &session)["pending"]["callIds"], json!(["c9"]));
+        let copy = export(&mut server, &session);
+        let changed = copy.lines().filter(|line| line.starts_with(r#"{"seq""#) && !lines.contains(line));
+        assert_eq!(changed.count(), usize::from(lines[index].starts_with(r#"{"seq""#)));
     }
 }
 
@@ -105,4 +113,13 @@ fn an_export_that_is_short_or_from_the_future_says_so() {
         let (_, message) = refusal(&mut server, json!({"sessionId": "other", "content": content}));
         assert!(message.contains(cause), "{message}");
     }
+}
+
+#[test]
+fn the_example_in_the_docs_imports() {
+    let docs = include_str!("../../../docs/import.md");
+    let example = docs.split_once("```json").unwrap().1.split_once("```").unwrap().0;
+    let mut server = Server::new();
+    assert_eq!(import(&mut server, "s", example)["skipped"], json!([]));
+    assert_eq!(server.call("history.get", json!({"sessionId": "s", "from": 1}))["messages"][0]["state"], "pinned");
 }

@@ -18,7 +18,10 @@ fn pi_follows_the_active_branch_and_its_compaction() {
          (anthropic/claude-sonnet-4-5).\nSkipped line 7: on a branch that was abandoned"
     );
     assert_eq!(history(&mut server, "pi-1")[4]["role"], "branchSummary");
-    assert!(export(&mut server, "pi-1").contains(r#"{"role":"user","content":"Count the crêpes","big":12345678901234567890123}"#));
+    assert!(
+        export(&mut server, "pi-1")
+            .contains(r#"{"role":"user","content":"Count the crêpes","big":12345678901234567890123}"#)
+    );
     let view = view(&mut server, "pi-1");
     assert_eq!(view[0]["content"][0]["text"], "The menu has three crêpes.");
     assert_eq!((view.len(), &view[1]["content"]), (3, &json!("Which is savoury?")));
@@ -71,7 +74,8 @@ fn claude_code_joins_a_reply_and_leaves_out_what_was_not_sent() {
     let result = server.call("session.import", json!({"content": CLAUDE_CODE}));
     assert_eq!((&result["sessionId"], skipped_lines(&result)), (&json!("cc-1"), vec![5, 10, 12, 14]));
     let call = |id, name, path| json!({"type": "tool_use", "id": id, "name": name, "input": {"path": path}});
-    let answer = |id, text| json!({"role": "user", "content": [{"type": "tool_result", "tool_use_id": id, "content": text}]});
+    let answer =
+        |id, text| json!({"role": "user", "content": [{"type": "tool_result", "tool_use_id": id, "content": text}]});
     let expected = [
         json!({"role": "user", "content": "Hello"}),
         json!({"role": "user", "content": "Read both"}),
@@ -82,7 +86,10 @@ fn claude_code_joins_a_reply_and_leaves_out_what_was_not_sent() {
         json!({"role": "assistant", "content": [{"type": "text", "text": "Greek."}]}),
     ];
     assert_eq!(history(&mut server, "cc-1"), expected);
-    assert_eq!(view(&mut server, "cc-1")[..2], [json!({"role": "user", "content": "The user said hello."}), expected[1].clone()]);
+    assert_eq!(
+        view(&mut server, "cc-1")[..2],
+        [json!({"role": "user", "content": "The user said hello."}), expected[1].clone()]
+    );
     let status = status(&mut server, "cc-1");
     assert_eq!(status["lastCompaction"]["trigger"], "manual");
     assert!((15130..15150).contains(&status["tokens"]["total"].as_u64().unwrap()), "{status}");
@@ -100,11 +107,17 @@ fn a_subagents_own_file_is_a_session_of_its_own() {
 fn codex_gives_its_instructions_window_and_replacement_history() {
     let mut server = Server::new();
     let result = server.call("session.import", json!({"content": CODEX}));
-    assert_eq!((&result["sessionId"], &result["added"], skipped_lines(&result)), (&json!("codex-1"), &json!(6), vec![13]));
+    assert_eq!(
+        (&result["sessionId"], &result["added"], skipped_lines(&result)),
+        (&json!("codex-1"), &json!(6), vec![13])
+    );
     let prompt = prompt(&mut server, "codex-1");
     let texts: Vec<_> = prompt["messages"].as_array().unwrap().iter().map(|item| &item["content"][0]["text"]).collect();
     assert_eq!(texts, ["So far: one Go file.", "Only main.go."]);
-    assert_eq!((&prompt["request"]["instructions"], &prompt["budget"]["window"]), (&json!("You write code."), &json!(258400)));
+    assert_eq!(
+        (&prompt["request"]["instructions"], &prompt["budget"]["window"]),
+        (&json!("You write code."), &json!(258400))
+    );
     assert!((6000..6020).contains(&prompt["tokens"]["total"].as_u64().unwrap()), "{prompt}");
 }
 
@@ -112,7 +125,10 @@ fn codex_gives_its_instructions_window_and_replacement_history() {
 fn a_request_brings_its_system_prompt_and_tools() {
     let mut server = Server::new();
     let result = import(&mut server, "s", REQUEST);
-    assert_eq!((&result["kind"], &result["format"], skipped_lines(&result)), (&json!("request"), &json!("anthropic"), vec![8]));
+    assert_eq!(
+        (&result["kind"], &result["format"], skipped_lines(&result)),
+        (&json!("request"), &json!("anthropic"), vec![8])
+    );
     assert_eq!(status(&mut server, "s")["pending"], json!({"awaiting": "tools", "callIds": ["t1"]}));
     let request = &prompt(&mut server, "s")["request"];
     assert_eq!((&request["system"], &request["tools"][0]["name"]), (&json!("Answer in French."), &json!("weather")));
@@ -121,7 +137,8 @@ fn a_request_brings_its_system_prompt_and_tools() {
 #[test]
 fn a_lists_format_is_told_from_its_messages() {
     let mut server = Server::new();
-    let function = |arguments| json!({"id": "c", "type": "function", "function": {"name": "f", "arguments": arguments}});
+    let function =
+        |arguments| json!({"id": "c", "type": "function", "function": {"name": "f", "arguments": arguments}});
     let reply = |block| json!({"role": "assistant", "content": [block]});
     for (format, call) in [
         ("openai-chat", json!({"role": "assistant", "tool_calls": [function(json!("{}"))]})),
@@ -134,7 +151,8 @@ fn a_lists_format_is_told_from_its_messages() {
     ] {
         for (layout, content) in [format!("{call}\n"), format!("[{call}]"), format!("{call:#}")].iter().enumerate() {
             let session = format!("{format}-{layout}");
-            let result = server.call("session.import", json!({"sessionId": session, "content": content, "model": "x/y"}));
+            let result =
+                server.call("session.import", json!({"sessionId": session, "content": content, "model": "x/y"}));
             assert_eq!(result["format"], format);
             assert!(result["text"].as_str().unwrap().contains("window is not known"));
             assert_eq!(status(&mut server, &session)["pending"]["callIds"], json!(["c"]));
@@ -181,7 +199,10 @@ fn nothing_is_capped_or_digested_to_fit_a_small_window() {
 #[test]
 fn a_files_usage_does_not_change_how_other_sessions_are_counted() {
     let mut server = Server::new();
-    server.call("session.open", json!({"sessionId": "mine", "format": "pi", "model": "anthropic/claude-sonnet-4-5", "system": PI}));
+    server.call(
+        "session.open",
+        json!({"sessionId": "mine", "format": "pi", "model": "anthropic/claude-sonnet-4-5", "system": PI}),
+    );
     let before = status(&mut server, "mine")["tokens"].clone();
     import(&mut server, "s", SAMPLE);
     assert_eq!(status(&mut server, "mine")["tokens"], before);

@@ -54,7 +54,8 @@ fn status(server: &mut Server, session: &str) -> Value {
 
 fn skipped_lines(result: &Value) -> Vec<u64> {
     let causes = result["skipped"].as_array().unwrap().iter();
-    let mut lines: Vec<_> = causes.flat_map(|cause| cause["lines"].as_array().unwrap()).filter_map(Value::as_u64).collect();
+    let mut lines: Vec<_> =
+        causes.flat_map(|cause| cause["lines"].as_array().unwrap()).filter_map(Value::as_u64).collect();
     lines.sort();
     lines
 }
