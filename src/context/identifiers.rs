@@ -79,3 +79,47 @@ pub fn list_within<'a>(ranked: impl Iterator<Item = &'a str>, visible: &[&str], 
     }
     list.trim_start().to_owned()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::find;
+
+    #[test]
+    fn identifiers_keep_their_exact_spelling() {
+        let wanted = [
+            "src/données/résumé.rs",
+            "C:\\Users\\ana\\notes.txt",
+            "https://example.com/a/b?page=2",
+            "9f1c2e7a-03b4-4d55-a1e2-7c90de12ab34",
+            "DeadBeef01",
+            "TestRun_IntegrationV2FetchHandlesManyRefs",
+            "parse_header",
+            "20417733",
+        ];
+        for identifier in wanted {
+            for text in [format!("See {identifier}."), format!("(`{identifier}`)"), format!("请看{identifier}，谢谢")]
+            {
+                assert_eq!(find(&text).collect::<Vec<_>>(), [identifier], "{text}");
+            }
+        }
+        assert_eq!(find("Plain words, a well-known phrase and 3.14159 are none.").count(), 0);
+    }
+
+    #[test]
+    fn credentials_are_left_out() {
+        let random = "q7GxT2mWb9KcR4vYh1NzLd8SpJ3fUa6E";
+        let texts = [
+            format!("use sk-ant-{random}"),
+            format!("use ghp_{}", random.to_lowercase()),
+            format!("found {random} there"),
+            "Authorization: Bearer 0a1b2c3d4e5f".to_owned(),
+            "\"apikey\": \"0a1b2c3d4e5f\"".to_owned(),
+            "the password is correctHorse".to_owned(),
+            "postgres://admin:hunter2@db.internal/app".to_owned(),
+            "https://example.com/file?token=abc".to_owned(),
+        ];
+        for text in texts {
+            assert_eq!(find(&text).collect::<Vec<_>>(), [""; 0], "{text}");
+        }
+    }
+}

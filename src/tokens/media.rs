@@ -37,3 +37,30 @@ fn image_tokens((width, height): (u32, u32), low_detail: bool, pricing: ImagePri
     };
     tokens.ceil() as u64
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::models::{ModelName, traits};
+
+    #[test]
+    fn images_cost_what_the_formulas_give() {
+        let cases = [
+            ("openai/gpt-4o", (1024, 1024), false, 85 + 4 * 170),
+            ("openai/gpt-4o", (2048, 4096), false, 85 + 6 * 170),
+            ("openai/gpt-4o", (4096, 8192), true, 85),
+            ("anthropic/claude-sonnet-4-5", (1000, 1000), false, 36 * 36),
+            ("anthropic/claude-sonnet-4-5", (8000, 8000), false, 1568),
+            ("google/gemini-2.5-flash", (1000, 700), false, 2 * 258),
+            ("google/gemini-3-pro-preview", (1000, 700), false, 1120),
+        ];
+        for (model, pixels, low_detail, tokens) in cases {
+            let traits = traits(&ModelName::parse(model).unwrap());
+            assert_eq!(
+                media_tokens(Media::Image { pixels: Some(pixels), low_detail }, &traits),
+                tokens,
+                "{model} {pixels:?}"
+            );
+        }
+    }
+}
