@@ -1,0 +1,94 @@
+"""The figures that single features promise."""
+
+import json
+import os
+import random
+import re
+import subprocess
+import threading
+import time
+
+from host import OPENING, ROOT, Bench, Host, Json, command, milliseconds, percentile, spread, table
+from methods import QUESTION
+from workload import Generated
+
+SUMMARY_SECONDS = 5
+
+
+def ahead(bench: Bench) -> None:
+    """A turn each second, across one threshold, with a summariser that takes five."""
+    rows = []
+    for is_on in (True, False):
+        with Host(bench.folder / "ahead.db", session=str(is_on)) as host:
+            host.exchange(("initialize", {"capabilities": {"summarizer": True}}))
+            host.on_request = lambda request: threading.Timer(SUMMARY_SECONDS, summarize, (host, request)).start()
+            host.call("session.open", **OPENING, settings={"compaction": {"ahead": is_on}})
+            steps = Generated().steps()
+            while (prompt := host.turn(next(steps)))["tokens"]["total"] < 0.8 * prompt["budget"]["threshold"]:
+                pass
+            times = []
+            while not prompt["events"]:
+                time.sleep(1)
+                # About 2,500 tokens a turn, as when an agent reads a file each time.
+                prompt = host.turn([message for _ in range(7) for message in next(steps)])
+                times.append(host.elapsed)
+            assert prompt["events"][0]["summarySource"] == "model"
+            rows.append(["on" if is_on else "off", str(len(times)), milliseconds(max(times))])
+    table(f"A summariser that takes {SUMMARY_SECONDS} s, and a turn each second", ["`ahead`", "Turns", "Slowest, ms"], rows)
+
+
+def summarize(host: Host, request: Json) -> None:
+    headings = re.findall(r"^## .+$", request["params"]["system"], re.MULTILINE) or ["## Notes"]
+    text = "\n".join(f"{heading}\nFiles were read and edited one by one." for heading in headings)
+    host.write({"id": request["id"], "result": {"text": text}})
+
+
+def search(bench: Bench) -> None:
+    [large] = bench.sizes(100_000)
+    with Host(bench.store(large)) as host, Host(bench.folder / "alone.db", session="small") as alone:
+
+        def times(server: Host, method: str, **params: object) -> list[float]:
+            return [server.elapsed for _ in range(200) if server.call(method, **params)]
+
+        host.call("history.search", query="up to date")
+        seqs = random.Random(1).sample(range(1, large), min(400, large - 1))
+        texts = (host.call("history.get", **{"from": seq, "offset": 0})["range"]["text"] for seq in seqs)
+        identifiers = [found[0] for text in texts if (found := re.search(r"\b\w*\d\w{8,}\b", text))]
+        by_identifier = [host.elapsed for word in identifiers if host.call("history.search", query=word)["hits"]]
+        bare = [host.elapsed for _ in range(200) if host.exchange(("status", {}))]
+        rows = [
+            ["A bare `status`", spread(bare), "1×"],
+            ["An identifier", spread(by_identifier), f"{percentile(by_identifier, 50) / percentile(bare, 50):.1f}×"],
+            ["A question", spread(times(host, "history.search", query=QUESTION)), ""],
+        ]
+        host.session = "small"
+        for server in (alone, host):
+            server.call("session.open", **OPENING)
+            server.seed(Generated(seed=3).steps(), 100)
+        small = [times(server, "history.search", query=QUESTION) for server in (alone, host)]
+        rows.append(["A question in a small session, alone in its store", spread(small[0]), "1×"])
+        rows.append(["The same beside the large one", spread(small[1]), f"{percentile(small[1], 50) / percentile(small[0], 50):.1f}×"])
+    table(f"Search with {large:,} stored messages", ["", "p50 / p99, ms", "Ratio"], rows)
+
+
+def large_import(bench: Bench) -> None:
+    rows = []
+    for megabytes in (bench.largest // 20_000 or 1, bench.largest // 2000 or 10):
+        transcript, store = bench.folder / "transcript.jsonl", bench.folder / f"import-{megabytes}.db"
+        with transcript.open("w", encoding="utf-8") as file:
+            while file.tell() < megabytes << 20:
+                file.writelines(json.dumps(message) + "\n" for _ in range(100) for message in next(bench.steps))
+        started = time.perf_counter()
+        arguments = ["import", str(transcript), "--format", "openai-chat", "--model", "openai/gpt-4o"]
+        process = subprocess.Popen([*command(store), *arguments], stdout=subprocess.DEVNULL)
+        _, status, usage = os.wait4(process.pid, 0)
+        seconds = time.perf_counter() - started
+        assert status == 0
+        rows.append([f"{megabytes} MB", f"{seconds:.1f}", f"{megabytes / seconds:.0f}", f"{usage.ru_maxrss / 1024:.0f}"])
+    table("Import", ["Transcript", "Seconds", "MB/s", "Peak memory, MB"], rows)
+
+
+def clients(_: Bench) -> None:
+    for script in sorted(ROOT.glob("clients/*/bench")):
+        print(f"\n### The {script.parent.name} client, against bare pipes\n", flush=True)
+        subprocess.run([script], check=True)
