@@ -1,0 +1,104 @@
+"""The blocking API: the async classes, run on the calling thread."""
+
+from collections.abc import Callable, Coroutine, Mapping
+from functools import wraps
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack
+
+from . import types
+from ._command import Listener, SpawnOptions
+from ._connection import Job
+from ._methods import ServerMethods, SessionMethods
+from ._server import AsyncServer
+from ._session import ATTEMPTS, AsyncSession, Prompt, Reply
+from ._threads import Threads, run
+
+P = ParamSpec("P")
+T = TypeVar("T")
+Inner = TypeVar("Inner", AsyncServer, AsyncSession)
+
+Summarizer = Callable[[types.SummarizerParams, Job], str | types.SummarizerResult]
+
+
+def spawn(*, summarizer: Summarizer | None = None, **options: Unpack[SpawnOptions]) -> "Server":
+    """Starts the sidecar. The summariser and the event listeners are called on background threads."""
+    server = AsyncServer(Threads(), _as_coroutine(summarizer) if summarizer else None, options)
+    run(server._connect())
+    return Server(server)
+
+
+def _as_coroutine(function: Callable[P, T]) -> Callable[P, Coroutine[Any, Any, T]]:
+    async def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        return function(*args, **kwargs)
+
+    return call
+
+
+def _blocking(method: Callable[Concatenate[Any, P], Coroutine[Any, Any, T]]) -> Callable[Concatenate[Any, P], T]:
+    @wraps(method)
+    def call(self: Any, /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return run(method(self._inner, *args, **kwargs))
+
+    return call
+
+
+class _Blocking(Generic[Inner]):
+    def __init__(self, inner: Inner) -> None:
+        self._inner: Inner = inner
+
+    def _call(self, method: str, options: Mapping[str, Any]) -> Any:
+        return run(self._inner._call(method, options))
+
+
+class Session(_Blocking[AsyncSession], SessionMethods):
+    """A conversation. Get one from `open`. Threads may share it."""
+
+    append = _blocking(AsyncSession.append)
+    assemble = _blocking(AsyncSession.assemble)
+    fit = _blocking(AsyncSession.fit)
+    reset = _blocking(AsyncSession.reset)
+
+    @property
+    def id(self) -> str:
+        return self._inner.id
+
+    @property
+    def opened(self) -> types.OpenResult:
+        """Where the conversation stood when it was opened."""
+        return self._inner.opened
+
+    def call_model(
+        self,
+        send: Callable[[Prompt], Reply],
+        *,
+        attempts: int = ATTEMPTS,
+        on_reset: Callable[[types.ResetResult], object] | None = None,
+        **options: Unpack[types.AssembleOptions],
+    ) -> Reply:
+        """Assembles, sends, recovers and stores, as `AsyncSession.call_model` describes."""
+        return run(self._inner.call_model(_as_coroutine(send), attempts=attempts, on_reset=on_reset, **options))
+
+
+class Server(_Blocking[AsyncServer], ServerMethods):
+    """A sidecar process, which is started again if it dies. Get one from `spawn`. Threads may share it."""
+
+    request = _blocking(AsyncServer.request)
+    close = _blocking(AsyncServer.close)
+
+    @property
+    def pid(self) -> int | None:
+        """The process id of the running sidecar."""
+        return self._inner.pid
+
+    def on_event(self, listener: Listener) -> Callable[[], object]:
+        """Passes each `session.event` to the listener, until the returned function is called."""
+        return self._inner.on_event(listener)
+
+    def open(self, **options: Unpack[types.OpenOptions]) -> Session:
+        """Creates or resumes a session. `None` unsets a stored field, and leaving it out keeps it."""
+        return Session(run(self._inner.open(**options)))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

@@ -1,0 +1,125 @@
+"""The sidecar's life: starting it, starting it again, and ending it."""
+
+import os
+import uuid
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, Self, Unpack
+
+from . import types
+from ._command import Listener, SpawnOptions, command
+from ._connection import START_SECONDS, AsyncSummarizer, Connection, Runtime, log
+from ._methods import AsyncServerMethods
+from ._session import AsyncSession, wire_params
+from .errors import BinaryNotFound, Closed, ProtocolMismatch, SidecarDied
+
+#: A call gives up once this many sidecars have died on it.
+MOST_DEATHS = 3
+
+
+class AsyncServer(AsyncServerMethods):
+    """A sidecar process, which is started again if it dies. Get one from `spawn_async`."""
+
+    def __init__(self, runtime: Runtime, summarizer: AsyncSummarizer | None, options: SpawnOptions) -> None:
+        self._runtime = runtime
+        self._summarizer = summarizer
+        self._command = command(options)
+        self._env = {**os.environ, **options.get("env", {})}
+        self._listeners: dict[object, Listener] = {}
+        self._connection: Connection | None = None
+        self._is_closed = False
+
+    @property
+    def pid(self) -> int | None:
+        """The process id of the running sidecar."""
+        return self._connection.pid if self._connection and self._connection.is_alive else None
+
+    def on_event(self, listener: Listener) -> Callable[[], object]:
+        """Passes each `session.event` to the listener, until the returned function is called."""
+        handle = object()
+        self._listeners[handle] = listener
+        return lambda: self._listeners.pop(handle, None)
+
+    async def open(self, **options: Unpack[types.OpenOptions]) -> AsyncSession:
+        """Creates or resumes a session. `None` unsets a stored field, and leaving it out keeps it."""
+        # With an id from the start, a repeated call cannot make a second session.
+        if options.get("session_id") is None:
+            options["session_id"] = str(uuid.uuid4())
+        return AsyncSession(self.request, self._runtime, await self._call("session.open", options))
+
+    async def request(self, method: str, params: dict[str, Any]) -> Any:
+        """Calls any method, with its params as on the wire."""
+        deaths = 0
+        while True:
+            connection, was_started = self._connection, False
+            try:
+                if self._is_closed or not (connection and connection.is_alive):
+                    connection = await self._connect()
+                was_started = True
+                return await connection.request(method, params)
+            except SidecarDied as death:
+                if self._is_closed:
+                    raise Closed("The server was closed during the call") from None
+                deaths += 1
+                if deaths == MOST_DEATHS or (was_started and death.was_sent and not _is_repeatable(method, params)):
+                    raise
+
+    async def close(self) -> None:
+        """Ends the sidecar and waits for it. Calls in flight get two seconds to finish."""
+        self._is_closed = True
+        async with self._runtime.lock:
+            if self._connection:
+                await self._connection.stop()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def _call(self, method: str, options: Mapping[str, Any]) -> Any:
+        return await self.request(method, wire_params(options))
+
+    async def _connect(self) -> Connection:
+        async with self._runtime.lock:
+            if self._is_closed:
+                raise Closed("The server is closed")
+            if not (self._connection and self._connection.is_alive):
+                self._connection = await self._start()
+            return self._connection
+
+    async def _start(self) -> Connection:
+        connection = self._runtime.connection(self._summarizer, self._emit)
+        try:
+            await connection.start(self._command, self._env)
+        except OSError as error:
+            raise BinaryNotFound(f"{self._command[0]} cannot be run: {error}") from error
+        call_off = self._runtime.call_later(START_SECONDS, connection.kill)
+        try:
+            hello = {"clientInfo": {"name": "python"}, "capabilities": {"summarizer": self._summarizer is not None}}
+            version = (await connection.request("initialize", hello)).get("protocolVersion")
+            if version != types.PROTOCOL_VERSION:
+                ours = types.PROTOCOL_VERSION
+                raise ProtocolMismatch(f"{self._command[0]} speaks protocol {version}, and this client speaks {ours}")
+        except BaseException:
+            await connection.stop()
+            raise
+        finally:
+            call_off()
+        return connection
+
+    def _emit(self, event: types.SessionEvent) -> None:
+        for listener in list(self._listeners.values()):
+            self._runtime.call_soon(partial(_tell, listener, event))
+
+
+def _tell(listener: Listener, event: types.SessionEvent) -> None:
+    try:
+        listener(event)
+    except Exception:
+        log.exception("An event listener failed")
+
+
+def _is_repeatable(method: str, params: dict[str, Any]) -> bool:
+    needs = {"session.append": "key", "session.open": "sessionId"}.get(method)
+    return method in types.REPEATABLE and (needs is None or params.get(needs) is not None)
