@@ -1,0 +1,3 @@
+module compactd
+
+go 1.24
