@@ -1,0 +1,204 @@
+-- One conversation: its prompt, kept from deltas, and the loop around a model call.
+
+local current = require("compactd.current")
+local errors = require("compactd.errors")
+local protocol = require("compactd.protocol")
+local task = require("compactd.task")
+
+-- Room is made three times at most, so this leaves some attempts for waiting.
+local ATTEMPTS = 6
+-- A provider that asks for a longer wait gets the host's attention instead.
+local LONGEST_WAIT_MS = 60000
+
+--- The next request. `body` and `messages` are its own, but the tables in them are shared: copy one before changing it.
+---@class compactd.Prompt
+---@field body table The context fields of the request body. Add `model`, and send `require("compactd").encode(body)`.
+---@field messages table[] The messages in `body`, whatever their field is called.
+---@field headers table<string, string>
+---@field cursor string
+---@field tokens compactd.Tokens
+---@field budget compactd.Budget
+---@field events compactd.Event[]
+---@field warnings string[]
+---@field maxOutputTokens? integer In `call_model`, after the provider refused the output allowance: ask for no more.
+
+---@class compactd.Reply
+---@field messages table[]
+---@field usage? table The provider's own usage object.
+---@field model? string The model that answered, if not the session's.
+---@field aborted? boolean The reply was cut short.
+
+---@class compactd.ModelOptions
+---@field assemble? compactd.AssembleParams
+---@field attempts? integer The most model calls to make. By default 6.
+---@field on_reset? fun(result: compactd.ResetResult) With it, advice to reset is followed, once. Save the new id here.
+
+--- Calls `done(err, reply)` once. It may return a function that cancels it.
+---@alias compactd.Send fun(prompt: compactd.Prompt, done: fun(err?: any, reply?: compactd.Reply)): function?
+
+---@class compactd.Session: compactd.SessionMethods
+---@field id string
+---@field server compactd.Server
+---@field opened compactd.OpenResult Where the conversation stood when it was opened.
+---@field size? { tokens: integer, window: integer } As last heard of, for the status line.
+---@field private held table The last prompt. It is replaced and never changed, so each call has its own base.
+---@field private key_prefix string
+---@field private appends integer
+local Session = {}
+Session.__index = Session
+
+---@return string
+function Session.random_id()
+  return vim.text.hexencode(assert(vim.uv.random(12))):lower()
+end
+
+--- Lua cannot tell an empty object from an empty list.
+function Session.as_object(value)
+  return type(value) == "table" and next(value) == nil and vim.empty_dict() or value
+end
+
+local function copy(fields)
+  local copied = {}
+  for key, value in pairs(fields or {}) do
+    copied[key] = value
+  end
+  return copied
+end
+
+---@param server compactd.Server
+---@param opened compactd.OpenResult
+---@return compactd.Session
+function Session.new(server, opened)
+  local self = setmetatable({ id = opened.sessionId, server = server, opened = opened }, Session)
+  self.held, self.key_prefix, self.appends = { messages = {} }, Session.random_id() .. "-", 0
+  current.use(self)
+  return self
+end
+
+--- Makes this the session that `:Compactd` and the status line mean in a buffer.
+---@param buffer? integer By default the current one.
+function Session:attach(buffer)
+  current.attach(self, buffer)
+end
+
+---@private
+---@param params table It is changed, so it must be a copy.
+function Session:call(method, params)
+  params.sessionId = self.id
+  params.usage = Session.as_object(params.usage)
+  local result = self.server:request(method, params)
+  -- A protocol field that is null is better absent, since `vim.NIL` is truthy. Nulls inside messages stay.
+  for key, value in pairs(result) do
+    if value == vim.NIL then
+      result[key] = nil
+    end
+  end
+  current.note(self, result)
+  return result
+end
+
+--- Stores messages, all or none. `usage` is taken to be about this session's last prompt.
+---@type fun(self, messages: table[], params?: compactd.AppendParams, callback?: fun(err?: compactd.Error, result?: compactd.AppendResult)): compactd.AppendResult|compactd.Task
+Session.append = task.wrap(2, function(self, messages, params)
+  params, self.appends = copy(params), self.appends + 1
+  params.messages = messages
+  params.key = params.key or self.key_prefix .. self.appends
+  params.cursor = params.cursor or params.usage and self.held.cursor
+  return self:call("session.append", params)
+end)
+
+--- Returns the next prompt, after making room if it is needed.
+---@type fun(self, params?: compactd.AssembleParams, callback?: fun(err?: compactd.Error, prompt?: compactd.Prompt)): compactd.Prompt|compactd.Task
+Session.assemble = task.wrap(1, function(self, params)
+  local base = self.held
+  params = copy(params)
+  params.since = base.cursor
+  local prompt = self:call("context.assemble", params)
+  local messages = table.move(base.messages, 1, prompt.keep, 1, {})
+  table.move(prompt.messages, 1, #prompt.messages, prompt.keep + 1, messages)
+  local request, headers = prompt.request or base.request, prompt.headers or base.headers
+  self.held = { cursor = prompt.cursor, messages = messages, request = request, headers = headers }
+  prompt.messages, prompt.headers, prompt.body = table.move(messages, 1, #messages, 1, {}), copy(headers), copy(request)
+  prompt.body[prompt.field], prompt.keep, prompt.request = prompt.messages, nil, nil
+  return prompt
+end)
+
+--- For a host that keeps its own history: takes all of it, and returns a prompt that fits.
+---@type fun(self, messages: table[], params?: { usage?: table }, callback?: fun(err?: compactd.Error, prompt?: compactd.Prompt)): compactd.Prompt|compactd.Task
+Session.fit = task.wrap(2, function(self, messages, params)
+  self:sync({ messages = messages, usage = params and params.usage })
+  return self:assemble()
+end)
+
+--- Goes on in a new session, with a handoff note. `id` changes, and the old session stays whole.
+---@type fun(self, params?: compactd.ResetParams, callback?: fun(err?: compactd.Error, result?: compactd.ResetResult)): compactd.ResetResult|compactd.Task
+Session.reset = task.wrap(1, function(self, params)
+  local result = self:call("session.reset", copy(params))
+  self.id, self.size = result.sessionId, nil
+  return result
+end)
+
+--- One model call. A reply is paid for, so it is stored even if it comes after the task was cancelled.
+---@private
+---@return { reply?: compactd.Reply, failure?: any }
+function Session:attempt(send, prompt)
+  local is_done = false
+  return task.await(function(resume)
+    return send(prompt, function(failure, reply)
+      if is_done then
+        return
+      end
+      is_done = true
+      if failure or not reply then
+        return resume(nil, { failure = failure or "The model call gave neither a reply nor an error" })
+      end
+      local about = { usage = reply.usage, cursor = prompt.cursor, model = reply.model, aborted = reply.aborted }
+      self:append(reply.messages, about, function(err)
+        local message = err and "The model's reply could not be stored: " .. err.message
+        resume(message and errors.new("replyNotStored", message, { reply = reply, cause = err }), { reply = reply })
+      end)
+    end)
+  end)
+end
+
+--- Assembles a prompt, passes it to `send`, and stores the reply. If `send` fails, follows the server's advice.
+---@type fun(self, send: compactd.Send, options?: compactd.ModelOptions, callback?: fun(err?: compactd.Error, reply?: compactd.Reply)): compactd.Reply|compactd.Task
+Session.call_model = task.wrap(2, function(self, send, options)
+  options = options or {}
+  local attempts_left, on_reset, backoff_ms, max_output_tokens =
+    options.attempts or ATTEMPTS, options.on_reset, 1000, nil
+  while true do
+    local prompt = self:assemble(options.assemble)
+    prompt.maxOutputTokens = max_output_tokens
+    local outcome = self:attempt(send, prompt)
+    if outcome.reply then
+      return outcome.reply
+    end
+    attempts_left = attempts_left - 1
+    local ok, advice = pcall(self.context_recover, self, { error = errors.describe(outcome.failure) })
+    if not ok and (attempts_left <= 0 or errors.from(advice).kind ~= "sidecarDied") then
+      error(advice, 0)
+    end
+    local action = not ok and "retry" or attempts_left > 0 and advice.action
+    local wait_ms = ok and advice.retryAfterMs or backoff_ms
+    if action == "wait" and wait_ms <= LONGEST_WAIT_MS then
+      backoff_ms = math.min(2 * backoff_ms, LONGEST_WAIT_MS)
+      task.sleep(wait_ms)
+    elseif action == "lowerMaxOutput" then
+      max_output_tokens = advice.maxOutputTokens
+    elseif action == "reset" and on_reset then
+      on_reset(self:reset())
+      on_reset = nil
+    elseif action ~= "retry" then
+      error(errors.new("modelCallFailed", advice.text, { advice = advice, cause = outcome.failure }))
+    end
+  end
+end)
+
+for name, method in pairs(protocol.session_methods) do
+  Session[name] = task.wrap(1, function(self, params)
+    return self:call(method, copy(params))
+  end)
+end
+
+return Session
