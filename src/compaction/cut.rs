@@ -44,8 +44,6 @@ pub struct Plan {
     pub cut: usize,
     pub first_kept: Seq,
     pub allowance: Allowance,
-    /// The largest tail that still lands the prompt at half the room.
-    landing_tail: u64,
     keep: u64,
 }
 
@@ -66,23 +64,13 @@ impl Plan {
             (room / 2).saturating_sub(meter.of(Size::of_text(allowance.ledger + narrative + requests + FRAME_TOKENS)));
         let usual = if economy::is_on(context) { economy::tail_tokens(context, meter) } else { KEEP_RECENT_TOKENS };
         let keep = keep_recent.or(settings.compaction.keep_recent_tokens).unwrap_or(usual).min(landing_tail);
-        let plan = Plan { cut: 0, first_kept: 0, allowance, landing_tail, keep };
+        let plan = Plan { cut: 0, first_kept: 0, allowance, keep };
         plan.keeping(context, meter, keep)
     }
 
     /// The plan for a summary written now and committed after the prompt has grown by about `growth`.
     pub fn ahead(self, context: &Context, meter: &Meter, growth: u64) -> Plan {
         self.keeping(context, meter, self.keep.saturating_sub(growth * 5 / 4))
-    }
-
-    /// Keeps more, if that spares a model from reading what follows `through` and still lands low enough.
-    pub fn stopping_after(self, context: &Context, meter: &Meter, through: Seq) -> Plan {
-        let longest_tail = self.keeping(context, meter, self.landing_tail);
-        if (longest_tail.first_kept..self.first_kept).contains(&(through + 1)) {
-            Plan { allowance: Allowance { spare: 0, ..self.allowance }, ..self }.at(context, through + 1)
-        } else {
-            self
-        }
     }
 
     /// Cuts before the group that holds message `seq`.

@@ -2,9 +2,10 @@
 
 use crate::api::{self, Error, ErrorKind, Result, WindowSource};
 use crate::config::Config;
+use crate::message::Format;
 use crate::models::{self, Limits, ModelName};
 
-use super::{Fixed, request};
+use super::Fixed;
 
 const LARGEST_RESERVE: u64 = 20_000;
 /// The least room that counts as room for an answer, where the host has not said how much it asks for.
@@ -51,6 +52,8 @@ pub struct Budget {
     pub threshold: u64,
     /// The largest prompt that still leaves room for the output.
     pub ceiling: u64,
+    /// The prompt size at which the provider is asked to compact, if it is.
+    pub server_threshold: Option<u64>,
     flush_margin: u64,
 }
 
@@ -64,13 +67,19 @@ impl Budget {
         let usual = window.saturating_sub(reserve);
         let wanted = settings.threshold.map(|limit| if limit <= 1.0 { limit * window as f64 } else { limit } as u64);
         // Ours is the safety net behind the provider's compaction, so it must not fire first.
-        let after_server = request::server_compaction_threshold(fixed, window).map_or(0, |tokens| tokens + reserve / 2);
+        let server_threshold = fixed.server_compacts().then(|| {
+            let least_accepted = if fixed.setup.format == Format::Anthropic { 50_000 } else { 1000 };
+            let wanted = settings.server.threshold.unwrap_or(window * 7 / 10);
+            wanted.min(usual.saturating_sub(usual_reserve / 8)).max(least_accepted)
+        });
+        let after_server = server_threshold.map_or(0, |tokens| tokens + reserve / 2);
         Budget {
             window,
             source,
             reserve,
             threshold: wanted.map_or(usual, |wanted| wanted.max(after_server).min(usual)),
             ceiling: window.saturating_sub(output_in_window),
+            server_threshold,
             flush_margin: settings.memory_flush.soft_threshold_tokens,
         }
     }

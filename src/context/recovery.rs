@@ -1,5 +1,7 @@
 //! Decides what to do about a provider's error.
 
+use std::ops::RangeInclusive;
+
 use super::{Budget, Context};
 use crate::api::RecoverAction;
 use crate::log::Seq;
@@ -8,10 +10,14 @@ use crate::models::{ErrorClass, Refusal};
 
 /// Room is made this often for one request. After that, making more is not the cure.
 pub const MOST_ATTEMPTS: u32 = 3;
-/// A stated limit below this is a misreading, or no model worth learning.
-const LEAST_LIMIT: u64 = 128;
+/// A stated limit outside this is a misreading, or no model worth learning.
+const PLAUSIBLE_LIMITS: RangeInclusive<u64> = 128..=u32::MAX as u64;
 
 pub enum Remedy {
+    /// The error is not about size.
+    Advise,
+    /// The error is another model's.
+    OnlyLearn,
     /// Shrink the prompt to this many tokens.
     MakeRoom(u64),
     LowerOutput(u64),
@@ -23,17 +29,18 @@ pub fn is_about_size(class: ErrorClass) -> bool {
 }
 
 pub fn stated_limit(refusal: &Refusal) -> Option<u64> {
-    refusal.limit.filter(|&limit| is_about_size(refusal.class) && limit >= LEAST_LIMIT)
+    refusal.limit.filter(|&limit| is_about_size(refusal.class) && PLAUSIBLE_LIMITS.contains(&limit))
 }
 
 /// The remedy for a request of `total` tokens, by our count, that was too large. `budget` already has its stated limit.
 pub fn remedy(context: &Context, refusal: &Refusal, budget: &Budget, total: u64) -> Remedy {
     let limit = stated_limit(refusal).unwrap_or(budget.window);
-    let output = refusal.output.or(context.fixed.setup.max_output_tokens).unwrap_or(0);
-    let input =
-        refusal.input.or(refusal.requested.filter(|_| refusal.output.is_none()).map(|all| all.saturating_sub(output)));
+    let [stated_input, stated_output, requested] = [refusal.input, refusal.output, refusal.requested]
+        .map(|tokens| tokens.filter(|tokens| tokens <= PLAUSIBLE_LIMITS.end()));
+    let output = stated_output.or(context.fixed.setup.max_output_tokens).unwrap_or(0);
+    let input = stated_input.or(requested.filter(|_| stated_output.is_none()).map(|all| all.saturating_sub(output)));
     // Where the provider did not count the input for us, leave a margin for our own error.
-    let safe_input = refusal.input.unwrap_or(input.unwrap_or(total).max(total) * 21 / 20);
+    let safe_input = stated_input.unwrap_or(input.unwrap_or(total).max(total) * 21 / 20);
     let usual_reserve = Budget::usual_reserve(limit);
     if output > usual_reserve && safe_input + output > limit && safe_input + usual_reserve <= limit {
         return Remedy::LowerOutput(limit - safe_input);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value, json};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::Fixed;
+use super::{Budget, Fixed};
 use crate::config::Cache;
 use crate::message::Format;
 use crate::message::json::{Raw, to_raw};
@@ -17,17 +17,16 @@ pub struct Options {
 }
 
 impl Options {
-    pub fn new(fixed: &Fixed, window: u64) -> Options {
+    pub fn new(fixed: &Fixed, budget: &Budget) -> Options {
         let mut options = Options::default();
         match fixed.cache() {
             Cache::FiveMinutes => options.set("cache_control", json!({"type": "ephemeral"})),
             Cache::OneHour => options.set("cache_control", json!({"type": "ephemeral", "ttl": "1h"})),
             Cache::Off => {}
         }
-        let compact_at = server_compaction_threshold(fixed, window);
         if fixed.setup.format == Format::Anthropic {
-            options.add_anthropic_edits(fixed, window, compact_at);
-        } else if let Some(tokens) = compact_at {
+            options.add_anthropic_edits(fixed, budget.window, budget.server_threshold);
+        } else if let Some(tokens) = budget.server_threshold {
             options.set("store", true.into());
             options.set("context_management", json!([{"type": "compaction", "compact_threshold": tokens}]));
         }
@@ -75,11 +74,4 @@ impl Options {
             self.headers.insert("anthropic-beta".to_owned(), betas.join(","));
         }
     }
-}
-
-/// The prompt size at which the provider is asked to compact, if it is.
-pub(super) fn server_compaction_threshold(fixed: &Fixed, window: u64) -> Option<u64> {
-    let least_accepted = if fixed.setup.format == Format::Anthropic { 50_000 } else { 1000 };
-    let wanted = fixed.settings.compaction.server.threshold.unwrap_or(window * 7 / 10);
-    fixed.server_compacts().then_some(wanted.min(window).max(least_accepted))
 }

@@ -7,6 +7,7 @@ use tokio::time::Instant;
 
 use super::Engine;
 use super::assignment::Assignment;
+use super::claim::Claim;
 use super::room::{self, Target};
 use super::session::Session;
 use super::slots::Access;
@@ -14,6 +15,7 @@ use crate::api::{Result, SessionEventType};
 use crate::compaction::Plan;
 use crate::context::{Budget, Meter};
 use crate::log::{Decision, Failure};
+use crate::models::Limits;
 
 const AHEAD_FROM_PERCENT: u64 = 85;
 const FIRST_BACK_OFF_MS: u64 = 30_000;
@@ -57,45 +59,41 @@ impl Engine {
         self.probe(&writer.model).await;
         // Whoever holds the claim is writing this same summary.
         let Some(claim) = self.claim(access, Some(Instant::now())).await? else { return Ok(()) };
-        let assignment = self.read(access, |session| {
-            let (context, meter) = (&*session.context, session.measures()?.0);
-            let growth = room::compaction_point(session, &meter, &budget).saturating_sub(meter.total(context));
-            let target = Target { meter, budget, threshold: room::workable_threshold(context, &meter, &budget) };
-            let plan = Plan::new(context, &meter, target.threshold, None, true).ahead(context, &meter, growth);
-            let is_worth_it = is_due(session, &meter, &budget) && plan.removed(context).text > plan.allowance.narrative;
-            is_worth_it
-                .then(|| Assignment::new(session, &target, &plan, &writer, context.cycle.draft.as_deref(), false))
-                .transpose()
-        })?;
-        let failure = match assignment {
-            None => return Ok(()),
-            Some(Err(failure)) => failure,
-            Some(Ok(assignment)) => {
-                match claim.renewed_during(self.summarize(access, &writer, &assignment, None)).await {
-                    Ok(draft) => {
-                        if self.write(access, |session| assignment.log_if_it_stands(session, draft))?.is_some() {
-                            drop(claim);
-                            self.notify(
-                                &access.slot.name,
-                                SessionEventType::DraftReady,
-                                "🧹 The next summary is ready",
-                            );
-                        }
-                        return Ok(());
-                    }
-                    Err(failure) => failure,
-                }
-            }
+        let limits = match self.read(access, |session| Ok(session.limits_of(&writer)))? {
+            Ok(limits) => limits,
+            Err(failure) => return self.give_up_draft(access, claim, failure),
         };
-        let text = format!(
-            "⚠️ {} could not prepare the next summary ({}): {}",
-            failure.summarizer,
-            failure.cause.describe(),
-            failure.message
-        );
+        let Some(assignment) = self.read(access, |session| assign(session, budget, limits))? else { return Ok(()) };
+        let draft = match claim.renewed_during(self.summarize(access, &writer, &assignment, None)).await {
+            Ok(draft) => draft,
+            Err(failure) => return self.give_up_draft(access, claim, failure),
+        };
+        if self.write(access, |session| assignment.log_if_it_stands(session, draft))?.is_some() {
+            drop(claim);
+            self.notify(&access.slot.name, SessionEventType::DraftReady, "🧹 The next summary is ready");
+        }
+        Ok(())
+    }
+
+    /// The claim goes before the host is told, so that its next request finds the session free.
+    fn give_up_draft(&self, access: &Access, claim: Claim, failure: Failure) -> Result<()> {
+        let Failure { summarizer, cause, message, .. } = &failure;
+        let text = format!("⚠️ {summarizer} could not prepare the next summary ({}): {message}", cause.describe());
         self.write(access, |session| session.log(Decision::Failure(Failure { background: true, ..failure })))?;
         drop(claim);
         self.notify(&access.slot.name, SessionEventType::CompactionFailed, text);
         Ok(())
     }
+}
+
+/// What the next compaction will remove, if a draft is still due and would be smaller than that.
+fn assign(session: &Session, budget: Budget, limits: Limits) -> Result<Option<Assignment>> {
+    let (context, meter) = (&*session.context, session.measures()?.0);
+    let growth = room::compaction_point(session, &meter, &budget).saturating_sub(meter.total(context));
+    let target = Target { meter, budget, threshold: room::workable_threshold(context, &meter, &budget) };
+    let plan = Plan::new(context, &meter, target.threshold, None, true).ahead(context, &meter, growth);
+    if !is_due(session, &meter, &budget) || plan.removed(context).text <= plan.allowance.narrative {
+        return Ok(None);
+    }
+    Assignment::new(session, &target, &plan, limits, context.cycle.draft.as_deref(), false).map(Some)
 }

@@ -170,7 +170,7 @@ impl Assembly {
         }
         self.warnings.extend(standing_warnings(context));
 
-        let options = Options::new(&context.fixed, budget.window);
+        let options = Options::new(&context.fixed, budget);
         let cursor = Cursor { options: options.hash(), ephemeral: meter.ephemeral, ..context.cursor() };
         let held = self.since.filter(|since| context.starts_with(since));
         let told = self.since.or(session.last_prompt.map(|prompt| prompt.cursor)).map(|cursor| cursor.decision);

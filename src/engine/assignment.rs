@@ -4,13 +4,12 @@ use std::sync::Arc;
 
 use super::room::Target;
 use super::session::Session;
-use super::writer::Writer;
 use crate::api::Result;
 use crate::compaction::Plan;
 use crate::compaction::chunks::{self, Block};
 use crate::config::CompactionSettings;
 use crate::context::Groups;
-use crate::log::{Decision, DecisionNo, Draft, Failure, FailureCause, Mark, Seq, SummarizerUsage};
+use crate::log::{Decision, DecisionNo, Draft, Mark, Seq, SummarizerUsage};
 use crate::models::Limits;
 use crate::store::SessionKey;
 
@@ -32,23 +31,16 @@ pub(super) struct Assignment {
 }
 
 impl Assignment {
-    /// All that `plan` removes and no narrative has read yet, after that narrative. The inner error is the summariser's.
+    /// All that `plan` removes and no narrative has read yet, after that narrative.
     pub fn new(
         session: &Session,
         target: &Target,
         plan: &Plan,
-        writer: &Writer,
+        limits: Limits,
         draft: Option<&Draft>,
         is_manual: bool,
-    ) -> Result<std::result::Result<Assignment, Failure>> {
+    ) -> Result<Assignment> {
         let context = &*session.context;
-        let limits = match session
-            .window_of(&writer.model)
-            .or_else(|error| if writer.is_host { session.window_of(&context.fixed.model) } else { Err(error) })
-        {
-            Ok(window) => window.limits,
-            Err(error) => return Ok(Err(writer.failure(FailureCause::NotConfigured, error.message))),
-        };
         let earlier = draft
             .map(|draft| &draft.narrative)
             .or(context.compaction().and_then(|compaction| compaction.narrative.as_ref()));
@@ -71,7 +63,7 @@ impl Assignment {
             .or(blocks.first().map(|block| block.first_seq))
             .unwrap_or(first_unread);
         blocks.splice(..0, earlier.map(|narrative| Block::earlier_summary(&narrative.text)));
-        Ok(Ok(Assignment {
+        Ok(Assignment {
             blocks,
             focus: None,
             settings: context.fixed.settings.compaction.clone(),
@@ -82,7 +74,7 @@ impl Assignment {
             session: session.key,
             drawn_at: context.head.last_decision,
             usage: draft.and_then(|draft| draft.usage),
-        }))
+        })
     }
 
     /// Logs the draft, so that it is never paid for again, unless a message that it read has been taken back since.

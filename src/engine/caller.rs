@@ -19,12 +19,15 @@ use crate::tokens;
 const PATIENCE: u32 = 10;
 /// A model that thinks before it writes spends its output allowance on that first.
 const THINKING_TOKENS: u64 = 8000;
+const SMALLEST_USUAL_WINDOW: u64 = 2048;
 
 pub(super) enum Setback {
-    /// The request of about `sent` tokens was too large after all.
+    /// The request was too large after all.
     Overflow {
+        /// The limit that the provider's error stated.
         stated: Option<u64>,
-        sent: u64,
+        /// A window to try next. It is smaller than the request, which must never go again.
+        smaller: u64,
         failure: Failure,
     },
     Failed(Failure),
@@ -126,19 +129,25 @@ impl<'a> Caller<'a> {
             usage.input_tokens = usage.input_tokens.saturating_add(completion.input_tokens.unwrap_or(0));
             usage.output_tokens = usage.output_tokens.saturating_add(completion.output_tokens.unwrap_or(0));
         }
-        // Some servers cut a long prompt without a word, and only their count shows it.
+        // Some servers cut a long prompt without a word, and only their count shows it. That is no limit to learn,
+        // since a server may also leave cached tokens out of its count.
         match completion.input_tokens.filter(|&read| read > 0 && read + 256 < tokens::count(&prompt.text) * 3 / 5) {
-            Some(read) => Err(self.overflow(Some(read), &prompt, format!("it read only {read} tokens of its input"))),
+            Some(read) => {
+                Err(self.overflow(None, Some(read), &prompt, format!("it read only {read} tokens of its input")))
+            }
             None => Ok(completion),
         }
     }
 
-    fn overflow(&self, stated: Option<u64>, prompt: &Prompt, message: String) -> Setback {
-        let sent = (tokens::count(&prompt.text) + tokens::count(&prompt.system)) as f64
-            * models::traits(&self.writer.model).token_scale;
+    fn overflow(&self, stated: Option<u64>, read: Option<u64>, prompt: &Prompt, message: String) -> Setback {
+        let input = tokens::count(&prompt.text) + tokens::count(&prompt.system);
+        let input = (input as f64 * models::traits(&self.writer.model).token_scale) as u64;
+        let sent = input + prompt.max_tokens;
+        // With no figure to go by, either the input or the output allowance may be at fault, so both have to shrink.
+        let guess = (sent * 3 / 5).min(input.max(SMALLEST_USUAL_WINDOW));
         Setback::Overflow {
             stated,
-            sent: sent as u64 + prompt.max_tokens,
+            smaller: stated.or(read).filter(|&limit| limit < sent).unwrap_or(guess),
             failure: self.writer.failure(FailureCause::InputTooLarge, message),
         }
     }
@@ -148,7 +157,7 @@ impl<'a> Caller<'a> {
         let cause = match error.refusal.class {
             _ if matches!(error.status, Some(408 | 504)) => FailureCause::NoProgress,
             ErrorClass::Overflow | ErrorClass::RequestCap => {
-                return self.overflow(recovery::stated_limit(&error.refusal), prompt, message);
+                return self.overflow(recovery::stated_limit(&error.refusal), None, prompt, message);
             }
             ErrorClass::Timeout => FailureCause::NoProgress,
             ErrorClass::Auth => FailureCause::Authentication,

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use scopeguard::{ScopeGuard, guard};
 use tokio::time::Instant;
 
 use super::assignment::Assignment;
@@ -13,11 +14,14 @@ use super::{Engine, ahead, step_aside};
 use crate::api::{CompactParams, CompactResult, Error, ErrorKind, Result, SessionEventType};
 use crate::compaction::{Origin, Plan};
 use crate::config::Fallback;
+use crate::context::Context;
 use crate::log::{Decision, Draft, Failure, FailureCause, Trigger};
 use crate::message::text::thousands;
 
+/// A summary is written again only if another process took back something that it had read.
+const MOST_ROUNDS: usize = 3;
+
 /// One compaction that is asked for.
-#[derive(Clone)]
 pub(super) struct Job {
     pub trigger: Trigger,
     /// It is needless once the prompt is this small, as it may be after another process's compaction.
@@ -51,25 +55,41 @@ impl Job {
         let (mut meter, budget) = session.meter_and_budget()?;
         meter.ephemeral = self.ephemeral;
         let budget = self.token_budget.map_or(budget, |tokens| budget.with_threshold(tokens));
-        let is_needless = self.due_above.is_some_and(|point| meter.total(session.context) <= point);
         let threshold = self.shrink_to.unwrap_or_else(|| room::workable_threshold(session.context, &meter, &budget));
-        Ok(Target { meter, budget, threshold: if is_needless { u64::MAX } else { threshold } })
+        Ok(Target { meter, budget, threshold })
     }
 
-    fn plan(&self, session: &Session, target: &Target, by_model: bool) -> Plan {
-        let keep_recent = if target.threshold == u64::MAX { Some(u64::MAX) } else { self.keep_recent };
-        Plan::new(session.context, &target.meter, target.threshold, keep_recent, by_model)
+    /// The receipt of doing nothing, if the prompt has become small enough meanwhile.
+    fn needless(&self, session: &Session, target: &Target) -> Option<CompactResult> {
+        let tokens = target.meter.total(session.context);
+        self.due_above.is_some_and(|point| tokens <= point).then(|| CompactResult {
+            compacted: false,
+            trigger: self.trigger,
+            reason: Some(room::NOTHING_TO_REMOVE.to_owned()),
+            summary: None,
+            summary_source: None,
+            tokens_before: tokens,
+            tokens_after: tokens,
+            first_kept_seq: None,
+            summarizer_usage: None,
+        })
     }
 
     /// The compaction that needs no model.
-    fn digest(&self, session: &Session, reason: Option<&str>) -> Result<Prepared> {
-        let target = self.target(session)?;
-        room::prepare(
-            session.context,
-            &target,
-            &self.plan(session, &target, false),
-            Origin::digest(self.trigger, reason),
-        )
+    fn digest(&self, context: &Context, target: &Target, reason: Option<&str>) -> Result<Prepared> {
+        let plan = Plan::new(context, &target.meter, target.threshold, self.keep_recent, false);
+        room::prepare(context, target, &plan, Origin::digest(self.trigger, reason))
+    }
+
+    /// Fails during the pause after a summariser's failure, if the prompt can go out as it is.
+    fn back_off(&self, session: &Session, target: &Target) -> Result<()> {
+        let may_wait = self.trigger == Trigger::Threshold
+            && session.context.fixed.settings.compaction.fallback != Fallback::Always
+            && target.meter.total(session.context) <= target.budget.ceiling;
+        match ahead::recent_failure(session, false) {
+            Some(failure) if may_wait => Err(summarizer_failed(failure)),
+            _ => Ok(()),
+        }
     }
 }
 
@@ -77,6 +97,7 @@ impl Job {
 enum Step {
     Done(CompactResult),
     Summarize(Box<Assignment>),
+    Failed(Failure),
 }
 
 impl Engine {
@@ -94,28 +115,19 @@ impl Engine {
         if params.dry_run != Some(true) {
             return self.run_compaction(&access, &job).await;
         }
-        let receipt = self.read(&access, |session| job.digest(session, Some("dry run")))?.receipt;
-        Ok(CompactResult { compacted: false, ..receipt })
+        let preview = |session: &mut Session| job.digest(session.context, &job.target(session)?, Some("dry run"));
+        Ok(CompactResult { compacted: false, ..self.read(&access, preview)?.receipt })
     }
 
     pub(super) async fn run_compaction(self: &Arc<Self>, access: &Access, job: &Job) -> Result<CompactResult> {
-        let (writer, backing_off) = self.read(access, |session| {
-            let target = job.target(session)?;
-            let may_wait =
-                job.trigger == Trigger::Threshold && target.meter.total(session.context) <= target.budget.ceiling;
-            let recent_failure =
-                ahead::recent_failure(session, false).filter(|_| may_wait && session.context.cycle.draft.is_none());
-            Ok((session.writer(job.summarizer.as_deref()), recent_failure.cloned()))
-        })?;
-        if let Some(failure) = backing_off {
-            return Err(summarizer_failed(&failure));
-        }
-        let outcome = match writer {
-            Ok(None) => Ok(self.commit_digest(access, job, None)?),
+        let receipt = match self.read(access, |session| Ok(session.writer(job.summarizer.as_deref())))? {
+            Ok(None) => self.commit_digest(access, job, None)?,
             Ok(Some(writer)) => self.compact_with(access, job, &writer).await?,
-            Err(failure) => Err(failure),
+            Err(unusable) => {
+                self.read(access, |session| job.back_off(session, &job.target(session)?))?;
+                self.fall_back(access, job, unusable)?
+            }
         };
-        let receipt = outcome.or_else(|failure| self.fall_back(access, job, failure))?;
         if receipt.compacted {
             let title = if job.trigger == Trigger::Manual { "Compaction" } else { "Auto-compaction" };
             let (before, after) = (thousands(receipt.tokens_before), thousands(receipt.tokens_after));
@@ -130,42 +142,37 @@ impl Engine {
 
     fn commit_digest(&self, access: &Access, job: &Job, reason: Option<&str>) -> Result<CompactResult> {
         self.write(access, |session| {
-            let prepared = job.digest(session, reason)?;
-            room::commit(session, prepared)
+            let target = job.target(session)?;
+            match job.needless(session, &target) {
+                Some(receipt) => Ok(receipt),
+                None => room::commit(session, job.digest(session.context, &target, reason)?),
+            }
         })
     }
 
-    /// The inner error is the summariser's.
-    async fn compact_with(
-        self: &Arc<Self>,
-        access: &Access,
-        job: &Job,
-        writer: &Writer,
-    ) -> Result<std::result::Result<CompactResult, Failure>> {
+    async fn compact_with(self: &Arc<Self>, access: &Access, job: &Job, writer: &Writer) -> Result<CompactResult> {
         let _reads_may_pass = access.stall();
+        let notify = |kind, text: &str| self.notify(&access.slot.name, kind, text);
         self.probe(&writer.model).await;
         let Some(claim) = self.claim(access, job.deadline).await? else {
-            return Ok(Err(writer.failure(
-                FailureCause::NoProgress,
-                "the summary that is being written was not ready by the deadline",
-            )));
+            let late = "the summary that is being written was not ready by the deadline";
+            return self.fall_back(access, job, writer.failure(FailureCause::NoProgress, late));
         };
         let mut written: Option<Arc<Draft>> = None;
-        // A second round is needed only if another process took back something that the first had read.
-        for _ in 0..3 {
+        for _ in 0..MOST_ROUNDS {
             let assignment = match self.write(access, |session| next_step(session, job, writer, written.take()))? {
-                Ok(Step::Done(receipt)) => return Ok(Ok(receipt)),
-                Ok(Step::Summarize(assignment)) => assignment,
-                Err(failure) => return Ok(Err(failure)),
+                Step::Done(receipt) => return Ok(receipt),
+                Step::Failed(failure) => return self.fall_back(access, job, failure),
+                Step::Summarize(assignment) => assignment,
             };
-            self.notify(
-                &access.slot.name,
-                SessionEventType::CompactionStarted,
-                format!("🧹 Compacting with {}…", writer.name),
-            );
-            match claim.renewed_during(self.summarize(access, writer, &assignment, job.deadline)).await {
+            notify(SessionEventType::CompactionStarted, &format!("🧹 Compacting with {}…", writer.name));
+            // A cancelled request is dropped here, and the host may still be showing that it runs.
+            let on_cancel = guard((), |()| notify(SessionEventType::CompactionFailed, "⚠️ Compaction cancelled"));
+            let outcome = claim.renewed_during(self.summarize(access, writer, &assignment, job.deadline)).await;
+            ScopeGuard::into_inner(on_cancel);
+            match outcome {
                 Ok(draft) => written = self.write(access, |session| assignment.log_if_it_stands(session, draft))?,
-                Err(failure) => return Ok(Err(failure)),
+                Err(failure) => return self.fall_back(access, job, failure),
             }
         }
         Err(Error::new(
@@ -196,43 +203,55 @@ impl Engine {
 }
 
 /// Commits if a draft covers what has to go, and otherwise says what a model has to read. `written` is this job's own.
-fn next_step(
-    session: &mut Session,
-    job: &Job,
-    writer: &Writer,
-    written: Option<Arc<Draft>>,
-) -> Result<std::result::Result<Step, Failure>> {
+fn next_step(session: &mut Session, job: &Job, writer: &Writer, written: Option<Arc<Draft>>) -> Result<Step> {
     let (context, target) = (&*session.context, job.target(session)?);
+    if let Some(receipt) = job.needless(session, &target) {
+        return Ok(Step::Done(receipt));
+    }
+    let plan = Plan::new(context, &target.meter, target.threshold, job.keep_recent, true);
     let is_ours = written.is_some();
     // A draft from before the user named a focus or a summariser does not have them.
-    let draft = written.or(context.cycle.draft.clone().filter(|_| job.focus.is_none() && job.summarizer.is_none()));
-    let through = draft.as_ref().map_or(0, |draft| draft.narrative.through);
-    let plan = match job.plan(session, &target, true) {
-        plan if is_ours && target.threshold != u64::MAX => plan.at(context, through + 1),
-        plan if job.keep_recent.is_none() => plan.stopping_after(context, &target.meter, through),
-        plan => plan,
-    };
-    // This also shows, before anything is paid for, whether a compaction can fit and gain at all.
+    let mut draft = written.or(context.cycle.draft.clone().filter(|_| job.focus.is_none() && job.summarizer.is_none()));
+    if let Some(Draft { narrative, summarizer, usage }) = draft.as_deref().cloned() {
+        let (first_unread, written) = (narrative.through + 1, Some((narrative, summarizer)));
+        let covers_plan = first_unread >= plan.first_kept;
+        let mut cut = if is_ours || !covers_plan { plan.at(context, first_unread) } else { plan };
+        if !covers_plan {
+            cut.allowance.spare = 0;
+        }
+        // A draft that falls short still spares the wait for a model, if the longer tail lands low enough.
+        let half_full = target.threshold.midpoint(target.meter.irreducible(context));
+        let serves = |prepared: &Prepared| {
+            let lands =
+                job.keep_recent.is_none() && prepared.keeps_tail_whole() && prepared.receipt.tokens_after <= half_full;
+            prepared.receipt.compacted && (is_ours || covers_plan || lands)
+        };
+        match room::prepare(context, &target, &cut, Origin { trigger: job.trigger, reason: None, written }) {
+            Ok(prepared) if serves(&prepared) => {
+                return Ok(Step::Done(CompactResult { summarizer_usage: usage, ..room::commit(session, prepared)? }));
+            }
+            Err(error) if is_ours => return Err(error),
+            Ok(_) if is_ours => {
+                let no_gain = "its summary was no smaller than what it would replace";
+                return Ok(Step::Failed(writer.failure(FailureCause::Audit, no_gain)));
+            }
+            _ if covers_plan => draft = None,
+            _ => {}
+        }
+    }
+    // This shows, before anything is paid for, whether a compaction can fit and gain at all.
     let digest = room::prepare(context, &target, &plan, Origin::digest(job.trigger, None))?;
     if !digest.receipt.compacted || plan.removes_nothing(context) {
-        return room::commit(session, digest).map(|receipt| Ok(Step::Done(receipt)));
+        return room::commit(session, digest).map(Step::Done);
     }
-    let Some(draft) = draft.clone().filter(|_| is_ours || through + 1 >= plan.first_kept) else {
-        let assignment =
-            Assignment::new(session, &target, &plan, writer, draft.as_deref(), job.trigger == Trigger::Manual)?;
-        return Ok(assignment
-            .map(|assignment| Step::Summarize(Box::new(Assignment { focus: job.focus.clone(), ..assignment }))));
+    job.back_off(session, &target)?;
+    let limits = match session.limits_of(writer) {
+        Ok(limits) => limits,
+        Err(failure) => return Ok(Step::Failed(failure)),
     };
-    let origin = Origin {
-        trigger: job.trigger,
-        reason: None,
-        written: Some((draft.narrative.clone(), draft.summarizer.clone())),
-    };
-    let prepared = room::prepare(context, &target, &plan, origin)?;
-    if !prepared.receipt.compacted {
-        return Ok(Err(writer.failure(FailureCause::Audit, "its summary was no smaller than what it would replace")));
-    }
-    Ok(Ok(Step::Done(CompactResult { summarizer_usage: draft.usage, ..room::commit(session, prepared)? })))
+    let assignment =
+        Assignment::new(session, &target, &plan, limits, draft.as_deref(), job.trigger == Trigger::Manual)?;
+    Ok(Step::Summarize(Box::new(Assignment { focus: job.focus.clone(), ..assignment })))
 }
 
 fn summarizer_failed(failure: &Failure) -> Error {

@@ -12,9 +12,10 @@ use super::slots::Access;
 use super::writer::Writer;
 use crate::api::{Result, SessionEventType};
 use crate::compaction::chunks::{self, Block};
-use crate::compaction::prompts;
+use crate::compaction::{audit, prompts};
 use crate::context::{Context, secrets};
 use crate::log::{Decision, FailureCause};
+use crate::models::Limits;
 use crate::provider::Purpose;
 
 const NOTES_TOKENS: u64 = 2000;
@@ -51,23 +52,21 @@ impl Engine {
     ) -> Result<Option<String>> {
         self.probe(&writer.model).await;
         let cycle = context.summary.as_ref().map(|summary| summary.no);
-        let windows = self.write(access, |session| {
+        let started = self.write(access, |session| {
             if session.store.has_flushed(session.key, cycle)? {
                 return Ok(None);
             }
             session.log(Decision::Flush { model: writer.name.clone(), cycle })?;
-            let own = session.window_of(&context.fixed.model)?;
-            Ok(Some((
-                own,
-                session.window_of(&writer.model).or_else(|error| if writer.is_host { Ok(own) } else { Err(error) })?,
-            )))
+            Ok(Some((session.window_of(&context.fixed.model)?.limits.input, session.limits_of(writer))))
         })?;
-        let Some((own, window)) = windows else { return Ok(None) };
-        let blocks = chunks::newest_within(context.groups(), own.limits.input / 4, 2 * own.limits.input);
-        let notes =
-            take_notes(Caller::new(writer, &context.fixed.settings.compaction, None, None), window.limits, &blocks)
-                .await;
-        Ok(Some(match notes.map_err(Setback::into_failure) {
+        let Some((window, limits)) = started else { return Ok(None) };
+        let blocks = chunks::newest_within(context.groups(), window / 4, 2 * window);
+        let caller = Caller::new(writer, &context.fixed.settings.compaction, None, None);
+        let notes = match limits {
+            Ok(limits) => take_notes(caller, limits, &blocks).await.map_err(Setback::into_failure),
+            Err(failure) => Err(failure),
+        };
+        Ok(Some(match notes {
             Err(failure) => format!(
                 "⚠️ The memory flush by {} failed ({}): {}",
                 failure.summarizer,
@@ -83,18 +82,14 @@ impl Engine {
     }
 }
 
-async fn take_notes(
-    caller: Caller<'_>,
-    limits: crate::models::Limits,
-    blocks: &[Block],
-) -> std::result::Result<String, Setback> {
+async fn take_notes(caller: Caller<'_>, limits: Limits, blocks: &[Block]) -> std::result::Result<String, Setback> {
     let sizes = caller.sizes(limits, NOTES_TOKENS, prompts::MEMORY_FLUSH)?;
     let mut notes = String::new();
     for chunk in chunks::pack(blocks, sizes.chunk) {
         let answer = caller
             .call(Purpose::MemoryFlush, prompts::MEMORY_FLUSH.to_owned(), prompts::request(&chunk, None), sizes)
             .await?;
-        if answer.refused || answer.cut_off {
+        if answer.refused || answer.cut_off || audit::is_refusal(&answer.text) {
             return Err(caller.fail(FailureCause::Audit, "its notes were a refusal, or cut off"));
         }
         let bare = answer.text.trim_matches(|c: char| !c.is_alphanumeric());

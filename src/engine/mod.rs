@@ -59,6 +59,7 @@ pub struct Engine {
     host: Arc<dyn Host>,
     slots: slots::Slots,
     windows: windows::LoadedWindows,
+    recent_notes: summarize::RecentNotes,
     background: TaskTracker,
     stopping: CancellationToken,
 }
@@ -74,6 +75,7 @@ impl Engine {
             host,
             slots: slots::Slots::default(),
             windows: windows::LoadedWindows::default(),
+            recent_notes: summarize::RecentNotes::default(),
             background: TaskTracker::new(),
             stopping: CancellationToken::new(),
         })

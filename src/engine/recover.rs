@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::compact::Job;
 use super::session::Session;
+use super::slots::Access;
 use super::{Engine, step_aside};
 use crate::api::{Error, ErrorKind, RecoverAction, RecoverParams, RecoverResult, Result};
 use crate::context::breakdown::Breakdown;
@@ -29,85 +30,98 @@ impl Engine {
             other => other.map(|body| body.to_string()).unwrap_or_default(),
         };
         let refusal = models::classify(params.error.status, &headers, &body);
-        let answer = |action, text: String| RecoverResult {
-            class: refusal.class,
-            limit: refusal.limit,
-            requested: refusal.requested,
-            action,
-            retry_after_ms: refusal.retry_after_ms,
-            max_output_tokens: None,
-            exclude_seq: None,
-            dominant: None,
-            text,
-        };
-        if !recovery::is_about_size(refusal.class) {
-            return self.write(&access, |session| {
-                if refusal.class != ErrorClass::Unknown {
-                    log_refusal(session, refused_by.as_ref(), &refusal, false)?;
-                }
-                let (action, exclude_seq, text) = recovery::advice(session.context, &refusal);
-                Ok(RecoverResult { exclude_seq, ..answer(action, text) })
-            });
-        }
-
         let remedy = self.write(&access, |session| {
-            let model = refused_by.clone().unwrap_or_else(|| session.context.fixed.model.clone());
+            let model = refused_by.unwrap_or_else(|| session.context.fixed.model.clone());
             if let Some(limit) = recovery::stated_limit(&refusal) {
                 session.store.save_limit(&model.to_string(), limit, session.now_ms)?;
             }
-            let remedy = (model == session.context.fixed.model).then(|| session.meter_and_budget()).transpose()?;
-            let remedy = remedy.map(|(meter, budget)| {
+            let remedy = if !recovery::is_about_size(refusal.class) {
+                Remedy::Advise
+            } else if model != session.context.fixed.model {
+                Remedy::OnlyLearn
+            } else {
+                let (meter, budget) = session.meter_and_budget()?;
                 recovery::remedy(session.context, &refusal, &budget, meter.total(session.context))
-            });
-            log_refusal(session, Some(&model), &refusal, matches!(remedy, Some(Remedy::MakeRoom(_))))?;
+            };
+            if refusal.class != ErrorClass::Unknown && !matches!(remedy, Remedy::MakeRoom(_)) {
+                log_refusal(session, &model, &refusal, false)?;
+            }
             Ok(remedy)
         })?;
-        let target = match remedy {
-            None => return Ok(answer(
-                RecoverAction::Fix,
-                "Another model refused the request as too large. Its limit is noted, and this session is unchanged."
-                    .into(),
-            )),
-            Some(Remedy::LowerOutput(tokens)) => {
+        match remedy {
+            Remedy::Advise => self.read(&access, |session| {
+                let (action, exclude_seq, text) = recovery::advice(session.context, &refusal);
+                Ok(RecoverResult { exclude_seq, ..answer(&refusal, action, text) })
+            }),
+            Remedy::OnlyLearn => {
+                let text = "Another model refused the request as too large. This session is unchanged.";
+                Ok(answer(&refusal, RecoverAction::Fix, text.to_owned()))
+            }
+            Remedy::LowerOutput(tokens) => {
                 let text = format!(
-                    "The prompt fits, but not together with the output allowance. Ask for at most {} output tokens.",
+                    "The prompt fits, but not together with the output allowance. Ask for at most {} output tokens, \
+                     and pass that to session.open as `maxOutputTokens`.",
                     thousands(tokens)
                 );
-                return Ok(RecoverResult {
+                Ok(RecoverResult {
                     max_output_tokens: Some(tokens),
-                    ..answer(RecoverAction::LowerMaxOutput, text)
-                });
+                    ..answer(&refusal, RecoverAction::LowerMaxOutput, text)
+                })
             }
-            Some(Remedy::MakeRoom(target)) => Some(target),
-            Some(Remedy::GiveUp) => None,
-        };
-        if target.is_some() {
-            step_aside().await;
-            match self.run_compaction(&access, &Job { shrink_to: target, ..Job::new(Trigger::Overflow) }).await {
-                Ok(receipt) if receipt.tokens_after < receipt.tokens_before => {
-                    let (before, after) = (thousands(receipt.tokens_before), thousands(receipt.tokens_after));
-                    return Ok(answer(
-                        RecoverAction::Retry,
-                        format!(
-                            "The prompt was too large, and has gone from {before} to {after} tokens. Assemble it again and resend."
-                        ),
-                    ));
-                }
-                Err(error) if error.kind != ErrorKind::DoesNotFit => return Err(error),
-                _ => {}
-            }
+            Remedy::MakeRoom(target) => self.shrink(&access, &refusal, target).await,
+            Remedy::GiveUp => self.advise_reset(&access, &refusal),
         }
-        self.read(&access, |session| {
+    }
+
+    /// Only an attempt that made room counts towards the bound on attempts.
+    async fn shrink(self: &Arc<Self>, access: &Access, refusal: &Refusal, target: u64) -> Result<RecoverResult> {
+        step_aside().await;
+        let outcome =
+            self.run_compaction(access, &Job { shrink_to: Some(target), ..Job::new(Trigger::Overflow) }).await;
+        let made_room = outcome.as_ref().is_ok_and(|receipt| receipt.tokens_after < receipt.tokens_before);
+        self.write(access, |session| log_refusal(session, &session.context.fixed.model.clone(), refusal, made_room))?;
+        match outcome {
+            Ok(receipt) if made_room => {
+                let (before, after) = (thousands(receipt.tokens_before), thousands(receipt.tokens_after));
+                let text = format!(
+                    "The prompt was too large, and has gone from {before} to {after} tokens. Assemble it again and resend."
+                );
+                Ok(answer(refusal, RecoverAction::Retry, text))
+            }
+            Err(error) if error.kind != ErrorKind::DoesNotFit => Err(error),
+            _ => self.advise_reset(access, refusal),
+        }
+    }
+
+    fn advise_reset(&self, access: &Access, refusal: &Refusal) -> Result<RecoverResult> {
+        self.read(access, |session| {
             let (meter, budget) = session.meter_and_budget()?;
             let (dominant, finding) = Breakdown::new(session.context, &meter).obstacle(&budget);
-            let text = format!("The provider refuses the prompt as too large, and making more room will not help. {finding} session.reset goes on in a new session, with a handoff note.");
-            Ok(RecoverResult { dominant: Some(dominant), ..answer(RecoverAction::Reset, text) })
+            let text = format!(
+                "The provider refuses the prompt as too large, and making more room will not help. {finding} \
+                 session.reset goes on in a new session, with a handoff note."
+            );
+            Ok(RecoverResult { dominant: Some(dominant), ..answer(refusal, RecoverAction::Reset, text) })
         })
     }
 }
 
-fn log_refusal(session: &mut Session, model: Option<&ModelName>, refusal: &Refusal, made_room: bool) -> Result<()> {
-    let model = model.unwrap_or(&session.context.fixed.model).to_string();
+fn answer(refusal: &Refusal, action: RecoverAction, text: String) -> RecoverResult {
+    RecoverResult {
+        class: refusal.class,
+        limit: refusal.limit,
+        requested: refusal.requested,
+        action,
+        retry_after_ms: refusal.retry_after_ms,
+        max_output_tokens: None,
+        exclude_seq: None,
+        dominant: None,
+        text,
+    }
+}
+
+fn log_refusal(session: &mut Session, model: &ModelName, refusal: &Refusal, made_room: bool) -> Result<()> {
+    let model = model.to_string();
     tracing::info!(session = session.name, model, class = ?refusal.class, refusal.limit, "the provider refused a request");
     session.log(Decision::Refusal { model, class: refusal.class, limit: refusal.limit, made_room })
 }

@@ -47,6 +47,12 @@ pub(super) struct Prepared {
     pub receipt: CompactResult,
 }
 
+impl Prepared {
+    pub fn keeps_tail_whole(&self) -> bool {
+        self.fit.is_none()
+    }
+}
+
 /// Fails if the prompt would still not leave room for the output.
 pub(super) fn prepare(
     context: &Context,

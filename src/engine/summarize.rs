@@ -1,7 +1,12 @@
 //! Has a model read what leaves the prompt, in chunks that fit its window, and audits what it writes.
 
+use std::num::NonZero;
+
 use futures_util::{StreamExt, TryStreamExt, stream};
+use lru::LruCache;
+use parking_lot::Mutex;
 use tokio::time::Instant;
+use xxhash_rust::xxh3::xxh3_128;
 
 use super::Engine;
 use super::assignment::Assignment;
@@ -19,6 +24,17 @@ use crate::provider::Purpose;
 
 const PARALLEL_CALLS: usize = 4;
 const SMALLER_RETRIES: usize = 2;
+const REMEMBERED_NOTES: NonZero<usize> = NonZero::new(128).unwrap();
+
+/// The notes on recent chunks, by a hash of all that they were written from. When one call of a summary fails, the
+/// next attempt does not pay for the others again.
+pub(super) struct RecentNotes(Mutex<LruCache<u128, String>>);
+
+impl Default for RecentNotes {
+    fn default() -> RecentNotes {
+        RecentNotes(Mutex::new(LruCache::new(REMEMBERED_NOTES)))
+    }
+}
 
 impl Engine {
     pub(super) async fn summarize(
@@ -32,20 +48,18 @@ impl Engine {
         let caller = Caller::new(writer, &assignment.settings, deadline, assignment.usage);
         let mut limits = assignment.limits;
         for retries_left in (0..=SMALLER_RETRIES).rev() {
-            match condense(&caller, assignment, limits, &report).await {
+            match condense(&caller, assignment, limits, &self.recent_notes, &report).await {
                 Ok(text) => {
                     let narrative = Narrative { text, from: assignment.from, through: assignment.through };
                     return Ok(Draft { narrative, summarizer: writer.name.clone(), usage: *caller.usage.lock() });
                 }
-                Err(Setback::Overflow { stated, sent, .. }) if retries_left > 0 => {
+                Err(Setback::Overflow { stated, smaller, .. }) if retries_left > 0 => {
                     if let Some(limit) = stated.filter(|_| !writer.is_host) {
                         // Not learning it only costs the next summary this same retry.
                         let _ = self
                             .store
                             .write(|store| store.save_limit(&writer.model.to_string(), limit, access.now_ms()));
                     }
-                    // The same request must never go again.
-                    let smaller = stated.filter(|&limit| limit < sent).unwrap_or(sent * 3 / 5);
                     limits = Limits { input: smaller, total: smaller, ..limits };
                 }
                 Err(setback) => return Err(setback.into_failure()),
@@ -60,6 +74,7 @@ async fn condense(
     caller: &Caller<'_>,
     assignment: &Assignment,
     limits: Limits,
+    RecentNotes(recent): &RecentNotes,
     report: &(dyn Fn(String) + Sync),
 ) -> Result<String, Setback> {
     let Assignment { settings, focus, .. } = assignment;
@@ -88,16 +103,22 @@ async fn condense(
             }
         }
     };
+    let take_notes = async |chunk: &str| {
+        let key = xxh3_128(
+            [&caller.writer.model.to_string(), &system(Step::Part, sizes.answer), chunk].join("\0").as_bytes(),
+        );
+        if let Some(notes) = recent.lock().get(&key) {
+            return Ok(notes.clone());
+        }
+        write(chunk, Step::Part).await.inspect(|notes| drop(recent.lock().put(key, notes.clone())))
+    };
+    // A host or a local server may run one call at a time, and those that wait would seem to have stalled.
+    let calls_at_once = if caller.writer.is_host || caller.writer.is_local { 1 } else { PARALLEL_CALLS };
     let mut chunks = chunks::pack(&assignment.blocks, sizes.chunk);
     while chunks.len() > 1 {
         let count = chunks.len();
-        let calls: Vec<_> = chunks.iter().map(|chunk| write(chunk, Step::Part)).collect();
-        // A host or a local server may run one call at a time, and those that wait would seem to have stalled.
-        let mut answers = stream::iter(calls).buffered(if caller.writer.is_host || caller.writer.is_local {
-            1
-        } else {
-            PARALLEL_CALLS
-        });
+        let calls: Vec<_> = chunks.iter().map(|chunk| take_notes(chunk)).collect();
+        let mut answers = stream::iter(calls).buffered(calls_at_once);
         let mut notes = Vec::new();
         while let Some(text) = answers.try_next().await? {
             notes.push(Block::earlier_summary(&text));
@@ -106,6 +127,7 @@ async fn condense(
         drop(answers);
         chunks = chunks::pack(&notes, sizes.chunk);
         if chunks.len() >= count {
+            recent.lock().clear();
             return Err(
                 caller.fail(FailureCause::InputTooLarge, "its notes on the parts are too long for its own window")
             );

@@ -2,7 +2,7 @@
 
 use super::session::Session;
 use crate::log::{Failure, FailureCause};
-use crate::models::ModelName;
+use crate::models::{Limits, ModelName};
 use crate::provider::Summarizer;
 
 pub(super) const DIGEST: &str = "digest";
@@ -51,6 +51,13 @@ impl Session<'_> {
                 .or_else(|problem| self.host_writer(Some(name)).ok_or_else(|| unusable(name, problem)))
                 .map(Some),
         }
+    }
+
+    /// A summariser's own limits. A host whose model we do not know is taken to have the session's.
+    pub fn limits_of(&self, writer: &Writer) -> Result<Limits, Failure> {
+        let own = |error| if writer.is_host { self.window_of(&self.context.fixed.model) } else { Err(error) };
+        let window = self.window_of(&writer.model).or_else(own);
+        window.map(|window| window.limits).map_err(|error| writer.failure(FailureCause::NotConfigured, error.message))
     }
 
     fn host_writer(&self, asked: Option<&str>) -> Option<Writer> {
