@@ -76,6 +76,11 @@ impl Server {
         serde_json::from_str(&self.receive_line()).unwrap()
     }
 
+    /// The next message, unless the server ends or stays silent for this long.
+    pub fn receive_within(&mut self, patience: Duration) -> Option<Value> {
+        self.lines.recv_timeout(patience).ok().map(|line| serde_json::from_str(&line).unwrap())
+    }
+
     /// Sends a request without waiting for its answer, and returns its id.
     pub fn send(&mut self, method: &str, params: Value) -> u64 {
         self.last_id += 1;

@@ -128,6 +128,8 @@ pub struct MockProvider {
 impl MockProvider {
     /// Starts with a window of 128,000 tokens.
     pub fn start(kind: Kind) -> MockProvider {
+        // Loading the tokenizer in the first request could outlast a probe's patience.
+        checks::count("a");
         let listener = TcpListener::bind("127.0.0.1:0").unwrap();
         let state = Arc::new(Mutex::new(State {
             kind,

@@ -1,7 +1,5 @@
 //! Summariser calls and window probes, against the strict mocks.
 
-mod mock_provider;
-
 use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
@@ -9,8 +7,9 @@ use std::time::Duration;
 use compactd::config::providers::ProviderConfig;
 use compactd::models::{ErrorClass, ModelName};
 use compactd::provider::{CallError, Completion, Endpoint, Prompt, Purpose, Summarizer};
-use mock_provider::{KEY, Kind, MockProvider, Reply};
 use serde_json::{Value, json};
+
+use crate::mock_provider::{KEY, Kind, MockProvider, Reply};
 
 const MOMENT: Duration = Duration::from_millis(1);
 
