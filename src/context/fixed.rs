@@ -114,12 +114,15 @@ impl Fixed {
             _ => return Err("must be a string, or a list of the format's text blocks".into()),
         }
         self.system_size = Size::of_text(own_tokens) + Size::of_framing(self.framing.request);
-        if prompt != "" {
-            self.system_size.framing += self.framing.message;
-            match self.dialect().system(prompt) {
-                SystemPlace::Field(name, value) => drop(self.fields.insert(name.to_owned(), value)),
-                SystemPlace::Message(message) => self.system_message = Some(to_raw(&message)),
+        let is_empty = prompt == "";
+        self.system_size.framing += if is_empty { 0 } else { self.framing.message };
+        match self.dialect().system(prompt) {
+            // An empty prompt comes back only as the host gave it. Wrapped in a block or a message, it may be refused.
+            SystemPlace::Field(name, value) if !is_empty || self.setup.system.as_ref() == Some(&value) => {
+                self.fields.insert(name.to_owned(), value);
             }
+            SystemPlace::Message(message) if !is_empty => self.system_message = Some(to_raw(&message)),
+            _ => {}
         }
         Ok(())
     }

@@ -2,13 +2,11 @@
 
 use std::sync::Arc;
 
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 
+use super::pairing::{OpenCalls, Position};
 use crate::log::{Message, Seq};
 use crate::message::{Kind, Part, Role, Rules};
-
-/// A result with no id is matched by its tool's name, but only with a call this recent.
-const GROUPS_SEARCHED_BY_NAME: usize = 64;
 
 #[derive(Debug, Clone)]
 pub struct Group {
@@ -19,6 +17,8 @@ pub struct Group {
     pub answers: Vec<Answer>,
     /// The lead's results that answer no call.
     pub orphans: Vec<usize>,
+    /// The conversation ends with the user's approval of a call, which the host's SDK is about to run itself.
+    pub ends_with_approval: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -56,11 +56,15 @@ impl Call {
 
 impl Group {
     fn new(message: Arc<Message>, orphans: Vec<usize>) -> Group {
-        Group { lead: vec![message], calls: Vec::new(), answers: Vec::new(), orphans }
+        Group { lead: vec![message], calls: Vec::new(), answers: Vec::new(), orphans, ends_with_approval: false }
     }
 
     pub fn role(&self) -> Role {
         self.lead[0].role()
+    }
+
+    pub fn carries_state(&self) -> bool {
+        self.lead[0].reading.carries_state
     }
 
     pub fn first_seq(&self) -> Seq {
@@ -100,8 +104,7 @@ pub struct Groups {
     rules: Rules,
     /// No group spans this message, which is the first one after the summary.
     boundary: Seq,
-    /// The calls without a result, by id, as indexes of group and call. Ids repeat, so each has a list.
-    open: FxHashMap<String, Vec<(usize, usize)>>,
+    open: OpenCalls,
     /// The ids that a new call may not have.
     taken: FxHashSet<String>,
 }
@@ -109,7 +112,7 @@ pub struct Groups {
 impl Groups {
     pub fn new(rules: Rules, boundary: Seq, messages: impl IntoIterator<Item = Arc<Message>>) -> Groups {
         let mut groups =
-            Groups { list: Vec::new(), rules, boundary, open: FxHashMap::default(), taken: FxHashSet::default() };
+            Groups { list: Vec::new(), rules, boundary, open: OpenCalls::default(), taken: FxHashSet::default() };
         for message in messages {
             groups.push(message);
         }
@@ -118,14 +121,17 @@ impl Groups {
 
     /// Adds the next message, and returns the index of the first group that it changed.
     pub fn push(&mut self, message: Arc<Message>) -> usize {
-        if message.role() == Role::Assistant {
+        let newest = self.list.len().saturating_sub(1);
+        let ends_approval = self.list.last_mut().is_some_and(|group| std::mem::take(&mut group.ends_with_approval));
+        let first_changed = if message.role() == Role::Assistant {
             self.push_reply(message)
         } else if message.role() == Role::Tool || message.parts().iter().any(Part::is_result) {
             self.push_results(message)
         } else {
             self.list.push(Group::new(message, Vec::new()));
             self.list.len() - 1
-        }
+        };
+        if ends_approval { first_changed.min(newest) } else { first_changed }
     }
 
     fn push_reply(&mut self, message: Arc<Message>) -> usize {
@@ -150,8 +156,9 @@ impl Groups {
             let id = call.id_and_name().0;
             let renamed = self.claim_id(id, message.seq, part);
             let calls = &mut self.list[index].calls;
-            if !id.is_empty() {
-                self.open.entry(id.to_owned()).or_default().push((index, calls.len()));
+            // A library that leaves out the messages that it has marked as aborted would send their results alone.
+            if !message.reading.aborted {
+                self.open.add(id, Position { group: index, call: calls.len() });
             }
             calls.push(Call { message: message.clone(), part, renamed, result: None });
         }
@@ -173,8 +180,10 @@ impl Groups {
     fn push_results(&mut self, message: Arc<Message>) -> usize {
         let (mut paired, mut orphans) = (Vec::new(), Vec::new());
         for (part, result) in message.parts().iter().enumerate().filter(|(_, part)| part.is_result()) {
-            match self.take_call(result) {
-                Some((group, call)) => {
+            let call_at = |at: Position| &self.list[at.group].calls[at.call];
+            let if_open = |at| Some(call_at(at)).filter(|call| call.result.is_none()).map(Call::part);
+            match self.open.take(result, self.list.len(), if_open) {
+                Some(Position { group, call }) => {
                     self.list[group].calls[call].result = Some((message.clone(), part));
                     paired.push((group, part, call));
                 }
@@ -183,35 +192,22 @@ impl Groups {
         }
         let newest = self.list.len().saturating_sub(1);
         let follows_calls = self.list.last().is_some_and(|group| !group.calls.is_empty());
-        let whole = follows_calls && orphans.is_empty() && paired.iter().all(|&(group, ..)| group == newest);
+        let has_more = paired.len() < message.parts().len();
+        let may_stay_whole = follows_calls && orphans.is_empty() && !(has_more && self.rules.one_message_per_side);
+        let whole = may_stay_whole && paired.iter().all(|&(group, ..)| group == newest);
+        if whole {
+            self.list[newest].ends_with_approval = has_more && message.role() == Role::Tool;
+        }
         paired.sort();
         for results in paired.chunk_by(|one, other| one.0 == other.0) {
             let pairs = results.iter().map(|&(_, part, call)| (part, call)).collect();
             self.list[results[0].0].answers.push(Answer { message: message.clone(), results: pairs, whole });
         }
         if whole && paired.is_empty() {
-            // A tool message with no result approves a call, which the host's SDK then runs itself.
             self.list[newest].answers.push(Answer { message, results: Vec::new(), whole });
-        } else if !whole && paired.len() < message.parts().len() {
+        } else if !whole && has_more {
             self.list.push(Group::new(message, orphans));
         }
         paired.first().map_or(self.list.len().saturating_sub(1), |&(group, ..)| group)
-    }
-
-    /// The first open call, in the newest group, that a result can answer.
-    fn take_call(&mut self, result: &Part) -> Option<(usize, usize)> {
-        let (id, name) = result.id_and_name();
-        if let Some(waiting) = self.open.get_mut(id) {
-            waiting.retain(|&(group, call)| self.list[group].calls[call].result.is_none());
-            if let Some(&(newest, _)) = waiting.last() {
-                return waiting.iter().copied().find(|&(group, _)| group == newest);
-            }
-        }
-        let matches = |call: &Call| {
-            let (call_id, tool) = call.part().id_and_name();
-            call.result.is_none() && (id.is_empty() || call_id.is_empty()) && (name.is_empty() || name == tool)
-        };
-        let mut recent = self.list.iter().enumerate().rev().take(GROUPS_SEARCHED_BY_NAME);
-        recent.find_map(|(index, group)| Some((index, group.calls.iter().position(matches)?)))
     }
 }

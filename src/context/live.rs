@@ -190,15 +190,12 @@ impl Context {
     }
 
     fn render_from(&mut self, first: usize) {
-        // The summary follows the system messages that open the conversation.
-        let first_kept = self.first_kept();
-        let leading = self
-            .groups
-            .list
-            .iter()
-            .take_while(|group| group.role() == Role::System && group.first_seq() < first_kept)
-            .count();
-        if first <= leading {
+        // The summary follows the system messages that open the conversation, unless one may not open the list.
+        let (first_kept, opens_with_user) = (self.first_kept(), self.rules().opens_with_user);
+        let may_lead = |group: &&Group| group.role() == Role::System && !(opens_with_user && group.carries_state());
+        let leading = self.groups.list.iter().take_while(may_lead).count();
+        let summary_at = self.groups.list[..leading].partition_point(|group| group.first_seq() < first_kept);
+        if first <= summary_at {
             self.view = View::new(self.fixed.traits.keeps_old_reasoning);
             if let Some(json) = self.fixed.system_message.clone() {
                 self.view.push(Item { json, role: Role::System, portions: Vec::new(), opens_turn: false });
@@ -207,36 +204,22 @@ impl Context {
             self.view.truncate_to_group(first);
         }
         let hidden = if self.opens_with_providers_summary() { first_kept } else { 0 };
-        let renderer = Renderer {
-            fixed: &self.fixed,
-            edits: &self.edits,
-            pinned: &self.pinned,
-            reasoning_floor: self.reasoning_floor(),
-        };
-        let summary = self
-            .summary
-            .as_ref()
-            .map(|summary| &summary.compaction)
-            .filter(|compaction| !compaction.summary.is_empty());
+        let reasoning_floor = self.reasoning_floor();
+        let renderer = Renderer { fixed: &self.fixed, edits: &self.edits, pinned: &self.pinned, reasoning_floor };
         for index in self.view.group_count()..=self.groups.list.len() {
-            if let Some(compaction) = summary.filter(|_| index == leading) {
-                self.view.push(Item::written(
-                    &self.fixed,
-                    &compaction.summary,
-                    None,
-                    Topic::Summary,
-                    compaction.summary_tokens,
-                ));
+            if index == summary_at {
+                self.summary_item().into_iter().for_each(|summary| self.view.push(summary));
             }
-            if let Some(group) = self.groups.list.get(index) {
-                let previous = self.view.items().last().map(|item| item.role);
-                self.view.push_group(if group.first_seq() < hidden {
-                    Vec::new()
-                } else {
-                    renderer.group(group, previous)
-                });
-            }
+            let Some(group) = self.groups.list.get(index) else { break };
+            let previous = self.view.items().last().filter(|_| index >= leading).map(|item| item.role);
+            let items = if group.first_seq() < hidden { Vec::new() } else { renderer.group(group, previous) };
+            self.view.push_group(items);
         }
+    }
+
+    fn summary_item(&self) -> Option<Item> {
+        let compaction = self.compaction().filter(|compaction| !compaction.summary.is_empty())?;
+        Some(Item::written(&self.fixed, &compaction.summary, None, Topic::Summary, compaction.summary_tokens))
     }
 
     /// Whether the first kept message is a provider's summary that may have nothing before it.
@@ -307,9 +290,8 @@ impl Context {
     /// The groups that no compaction removes and nothing shortens: leading system messages, changes of state, and pins.
     pub fn standing_groups(&self) -> Vec<bool> {
         let leading = self.groups().iter().take_while(|group| group.role() == Role::System).count();
-        let stands = |(index, group): (usize, &Group)| {
-            index < leading || group.lead[0].reading.carries_state || self.is_pinned(group)
-        };
+        let stands =
+            |(index, group): (usize, &Group)| index < leading || group.carries_state() || self.is_pinned(group);
         self.groups().iter().enumerate().map(stands).collect()
     }
 

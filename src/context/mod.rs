@@ -9,6 +9,7 @@ pub mod identifiers;
 mod live;
 pub mod map;
 mod meter;
+mod pairing;
 pub mod prune;
 pub mod recall;
 pub mod recovery;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::groups::Answer;
+use super::groups::{Answer, Call};
 use super::{Fixed, Group};
 use crate::config::Cache;
 use crate::log::{Edit, Message, Seq};
@@ -15,6 +15,9 @@ const UNKNOWN_OUTCOME: &str =
     "No result was recorded for this call, so its outcome is unknown. Check before repeating it.";
 /// Stands where a provider demands a user's turn and the log has none.
 const FILLER: &str = "(continue)";
+/// Stands where a provider demands the model's turn after a system message.
+const ACKNOWLEDGEMENT: &str = "(noted)";
+const FILLER_TOKENS: u64 = 4;
 /// Upper bounds on the tokens of our own fixed texts, so that a resume need not wait for the tokenizer.
 const UNKNOWN_OUTCOME_TOKENS: u64 = 20;
 const NOTICE_TOKENS: u64 = 24;
@@ -61,6 +64,12 @@ impl Item {
         let json = to_raw(&fixed.dialect().user_message(text));
         Item { json, role: Role::User, portions: vec![Portion { source, topic, size }], opens_turn: true }
     }
+
+    fn recast(&mut self, role: Role) {
+        let mut message = reparse(&self.json);
+        message["role"] = role.name().into();
+        (self.json, self.role) = (to_raw(&message), role);
+    }
 }
 
 /// What is to be done with a part.
@@ -79,7 +88,7 @@ pub(super) struct Renderer<'a> {
 }
 
 impl Renderer<'_> {
-    /// `previous` is the role of the view's last message so far.
+    /// `previous` is the role of the message before it, unless the group is among those that open the conversation.
     pub fn group(&self, group: &Group, previous: Option<Role>) -> Vec<Item> {
         let no_edits = BTreeMap::new();
         let is_pinned = group.messages().any(|message| self.pinned.contains(&message.seq));
@@ -88,6 +97,8 @@ impl Renderer<'_> {
             return renderer.single(group, previous);
         }
         let rules = self.fixed.dialect().rules();
+        let detached = self.with_detached_ids(group);
+        let group = detached.as_ref().unwrap_or(group);
         let mut items = renderer.reply(group);
         let results = renderer.results(group);
         if rules.one_message_per_side && !results.is_empty() {
@@ -98,7 +109,7 @@ impl Renderer<'_> {
             rules.opens_with_user && previous.is_none() && !group.lead[0].parts().iter().any(is_providers_summary);
         let follows_no_user = rules.calls_follow_user && !results.is_empty() && previous != Some(Role::User);
         if !items.is_empty() && (opens_list || follows_no_user) {
-            items.insert(0, Item::written(self.fixed, FILLER, None, Topic::Words(Role::Note), 3));
+            items.insert(0, Item::written(self.fixed, FILLER, None, Topic::Words(Role::Note), FILLER_TOKENS));
         }
         items.extend(results);
         items
@@ -124,17 +135,36 @@ impl Renderer<'_> {
         };
         let mut items: Vec<Item> = group.orphans.iter().map(as_text).collect();
         let treat = |index: usize| if message.parts()[index].is_result() { Treatment::Remove } else { Treatment::Keep };
-        let mut rest = self.message(message, treat, false).filter(|item| item.role != Role::Tool);
-        let misplaced = self.fixed.dialect().rules().opens_with_user
-            && previous != Some(Role::User)
-            && !message.reading.carries_state;
-        if let Some(item) = rest.as_mut().filter(|item| misplaced && item.role == Role::System) {
-            let mut value = reparse(&item.json);
-            value["role"] = "user".into();
-            (item.json, item.role) = (to_raw(&value), Role::User);
+        items.extend(self.message(message, treat, false).filter(|item| item.role != Role::Tool));
+        let Some(first) = items.first_mut().filter(|_| self.fixed.dialect().rules().opens_with_user) else {
+            return items;
+        };
+        let follows_user = matches!(previous, Some(Role::User | Role::System));
+        if first.role == Role::System && !follows_user && !message.reading.carries_state {
+            first.recast(Role::User);
+        } else if first.role == Role::User && previous == Some(Role::System) {
+            // Recasting the system message now would change what has been sent already.
+            let topic = Topic::Words(Role::Note);
+            items.insert(0, Item::written(self.fixed, ACKNOWLEDGEMENT, None, topic, FILLER_TOKENS));
+            items[0].recast(Role::Assistant);
         }
-        items.extend(rest);
         items
+    }
+
+    /// The reply with new ids for its calls, if theirs refer to reasoning that it loses.
+    fn with_detached_ids(&self, group: &Group) -> Option<Group> {
+        let new_id = |call: &Call| self.fixed.dialect().detached_id(call.part().id_and_name().0).map(str::to_owned);
+        let loses_reasoning = || group.lead.iter().any(|message| self.loses_reasoning(message));
+        let mut group =
+            (group.calls.iter().any(|call| new_id(call).is_some()) && loses_reasoning()).then(|| group.clone())?;
+        for call in group.calls.iter_mut().filter(|call| call.renamed.is_none()) {
+            call.renamed = new_id(call);
+        }
+        Some(group)
+    }
+
+    fn loses_reasoning(&self, message: &Message) -> bool {
+        message.parts().iter().any(|part| self.drops(message, part))
     }
 
     fn reply(&self, group: &Group) -> Vec<Item> {
@@ -152,7 +182,7 @@ impl Renderer<'_> {
                 Err(_) if self.drops(message, &message.parts()[index]) => Treatment::Remove,
                 Err(_) => Treatment::Keep,
             };
-            lost_reasoning |= message.parts().iter().any(|part| self.drops(message, part));
+            lost_reasoning |= self.loses_reasoning(message);
             items.extend(self.message(message, treat, lost_reasoning));
         }
         // Reasoning that leads to nothing is refused.
@@ -186,7 +216,7 @@ impl Renderer<'_> {
             Some((answer.results.first().map(|&(_, call)| call), self.message(&answer.message, treat, false)?))
         };
         let mut items: Vec<(Option<usize>, Item)> = group.answers.iter().filter_map(answer).collect();
-        if group.answers.iter().all(|answer| !answer.results.is_empty()) {
+        if !group.ends_with_approval {
             items.extend(self.unknown_outcomes(group));
         }
         if rules.one_message_per_side {

@@ -98,7 +98,7 @@ impl Candidate<'_> {
 pub fn cap(context: &Context, meter: &Meter, threshold: u64, first_group: usize) -> Option<Decision> {
     let limit = (threshold * CAP_PERCENT / 100).max(4 * NOTE_TOKENS);
     // Most turns end here, without a look at any part.
-    if (first_group..context.groups().len()).all(|group| meter.of(context.group_size(group)) <= limit) {
+    if context.view().largest_output() <= meter.scale.text_within(limit) {
         return None;
     }
     let shown_text = |candidate: &Candidate| match context.edits.get(&(candidate.message.seq, candidate.part)) {
@@ -122,9 +122,10 @@ pub fn cap(context: &Context, meter: &Meter, threshold: u64, first_group: usize)
 pub fn fit(context: &Context, meter: &Meter, threshold: u64) -> Option<Decision> {
     let is_finished_call = |candidate: &Candidate| {
         let calls = &context.groups()[candidate.group].calls;
-        calls.iter().any(|call| {
-            (call.message.seq, call.part) == (candidate.message.seq, candidate.part) && call.result.is_some()
-        })
+        let place = (candidate.message.seq, candidate.part);
+        calls
+            .binary_search_by_key(&place, |call| (call.message.seq, call.part))
+            .is_ok_and(|at| calls[at].result.is_some())
     };
     let stages: [&dyn Fn(&Candidate) -> bool; 4] = [
         &|candidate| candidate.is_output(),

@@ -4,7 +4,8 @@ use std::ops::Range;
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::Item;
+use super::{Item, Topic};
+use crate::message::Role;
 use crate::tokens::Size;
 
 #[derive(Debug, Clone, Default)]
@@ -14,6 +15,8 @@ pub struct View {
     prefixes: Vec<(Size, u64)>,
     /// For each group, its items.
     groups: Vec<Range<usize>>,
+    /// For each item, the text tokens of the largest tool output up to and with it.
+    largest_outputs: Vec<u64>,
     keeps_old_reasoning: bool,
 }
 
@@ -43,6 +46,10 @@ impl View {
         self.prefixes.last().copied().unwrap_or_default()
     }
 
+    pub fn largest_output(&self) -> u64 {
+        self.largest_outputs.last().copied().unwrap_or(0)
+    }
+
     /// The first item whose reasoning still takes room in the window.
     pub fn reasoning_start(&self) -> usize {
         if self.keeps_old_reasoning { 0 } else { self.items.iter().rposition(|item| item.opens_turn).unwrap_or(0) }
@@ -54,6 +61,9 @@ impl View {
             size.reasoning = 0;
         }
         self.prefixes.push((size + item.size(), xxh3_64_with_seed(item.json.get().as_bytes(), chain)));
+        let outputs =
+            item.portions.iter().filter(|portion| matches!(portion.topic, Topic::Result(_) | Topic::Words(Role::Note)));
+        self.largest_outputs.push(outputs.map(|portion| portion.size.text).fold(self.largest_output(), u64::max));
         self.items.push(item);
     }
 
@@ -72,6 +82,7 @@ impl View {
         if let Some(start) = self.groups.get(group).map(|items| items.start) {
             self.items.truncate(start);
             self.prefixes.truncate(start);
+            self.largest_outputs.truncate(start);
             self.groups.truncate(group);
         }
     }

@@ -1,36 +1,26 @@
 //! `session.append`: stores messages, and draws what follows from them and from their reply's usage.
 
-use std::ops::Range;
 use std::sync::Arc;
 
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::open::check_id;
+pub(super) use super::replies::AboutReply;
+use super::replies::Replies;
 use super::session::Session;
 use super::slots::Access;
 use super::{Engine, room, step_aside};
 use crate::api::{AppendParams, AppendResult, Error, ErrorKind, Result};
-use crate::context::{Cursor, Group, Meter, Reply, Topic, shorten};
+use crate::context::{Cursor, Group, shorten};
 use crate::log::{Decision, Mark, Message, RewriteCause, Seq};
 use crate::message::json::{Raw, minify};
-use crate::message::{Format, Kind, Part, Role, Seal, same_message};
+use crate::message::{Format, Role, same_message};
 use crate::store::Receipt;
-use crate::tokens::{Size, Usage};
+use crate::tokens::Usage;
 
 /// Counting more than this takes long enough to hold up other sessions.
 const QUICK_BYTES: usize = 256 << 10;
-
-/// What the host says about the last reply among the messages.
-#[derive(Default)]
-pub(super) struct AboutReply {
-    pub usage: Option<Usage>,
-    /// The prompt behind it, if the host named one.
-    pub prompt: Option<Cursor>,
-    pub aborted: bool,
-    /// It is from another agent's log: nothing is capped, and its usage holds for this session alone.
-    pub recorded: bool,
-}
 
 impl Engine {
     pub async fn append(self: &Arc<Self>, params: AppendParams) -> Result<AppendResult> {
@@ -47,21 +37,22 @@ impl Engine {
         step_aside_if_large(&params.messages).await;
         let format = self.format(&access)?;
         let messages = read_messages(format, "messages", params.messages.into_iter().map(minify).enumerate())?;
+        let aborted = params.aborted == Some(true);
+        let about = AboutReply { usage, prompt, model: params.model, aborted, recorded: false };
+        let result =
+            |seqs: Receipt, duplicate| AppendResult { first_seq: *seqs.start(), last_seq: *seqs.end(), duplicate };
         self.write(&access, |session| {
-            let result = |receipt: Receipt, duplicate| AppendResult { first_seq: *receipt.start(), last_seq: *receipt.end(), duplicate };
             if let Some(key) = &params.key
                 && let Some(receipt) = session.store.receipt(session.key, key)?
             {
                 return check_same(session, key, &receipt, &messages).map(|()| result(receipt, true));
             }
-            let (setup, last_seq) = (&session.context.fixed.setup, session.context.head.last_seq);
-            if params.expect_last_seq.is_some_and(|expected| expected != last_seq) || setup.format != format {
-                let message = format!("The session has changed: its last seq is {last_seq}. Read what is new with history.get, then try again.");
-                return Err(Error::new(ErrorKind::Conflict, message).with("lastSeq", last_seq));
+            let last_seq = session.context.head.last_seq;
+            let is_unexpected = params.expect_last_seq.is_some_and(|expected| expected != last_seq);
+            if is_unexpected || session.context.fixed.setup.format != format {
+                return Err(has_changed(last_seq));
             }
-            // Another model's count says nothing about this one's.
-            let usage = usage.filter(|_| params.model.as_ref().is_none_or(|model| [&setup.model, &session.context.fixed.model.id].contains(&model)));
-            let receipt = store_messages(session, messages, AboutReply { usage, prompt, aborted: params.aborted == Some(true), recorded: false })?;
+            let receipt = store_messages(session, messages, about)?;
             params.key.as_deref().map_or(Ok(()), |key| session.store.insert_receipt(session.key, key, &receipt))?;
             Ok(result(receipt, false))
         })
@@ -109,6 +100,12 @@ pub(super) fn read_messages(
     messages.map(read).collect()
 }
 
+fn has_changed(last_seq: Seq) -> Error {
+    let advice = "Read what is new with history.get, then try again";
+    Error::new(ErrorKind::Conflict, format!("The session has changed: its last seq is {last_seq}. {advice}."))
+        .with("lastSeq", last_seq)
+}
+
 fn check_same(session: &Session, key: &str, receipt: &Receipt, messages: &[Message]) -> Result<()> {
     let (mut sent, mut same) = (messages.iter(), true);
     session.store.scan(session.key, receipt.clone(), |stored| {
@@ -126,122 +123,38 @@ fn check_same(session: &Session, key: &str, receipt: &Receipt, messages: &[Messa
 
 pub(super) fn store_messages(session: &mut Session, mut messages: Vec<Message>, about: AboutReply) -> Result<Receipt> {
     let (meter, budget) = session.measures()?;
-    let first_seq = session.context.head.last_seq + 1;
+    let (budget, first_seq) = (budget.ok(), session.context.head.last_seq + 1);
     for (message, seq) in messages.iter_mut().zip(first_seq..) {
         (message.seq, message.time_ms) = (seq, session.now_ms);
     }
-    let is_reply = |message: &Message| message.role() == Role::Assistant;
-    let first_reply = messages.iter().find(|message| is_reply(message)).map(|message| message.seq);
-    let last_reply = last_reply(session, &messages);
-    let reply_seqs = first_seq + last_reply.start as u64..first_seq + last_reply.end as u64;
-    let assembled = assembled_prompt(session, &mut messages[0]);
-    note_facts(session, &meter, &mut messages[last_reply], &about);
-    let is_signed =
-        messages.iter().flat_map(Message::parts).any(|part| matches!(part.kind, Kind::Reasoning(Seal::Signed(_))));
-    let unsent_rewrite = session.context.unsent_rewrites().next().is_some();
-
+    let replies = Replies::note(session, &meter, &mut messages, &about);
     let shown = session.last_prompt.map(|prompt| prompt.cursor).filter(|cursor| session.context.starts_with(cursor));
     let previous_reply = session.context.groups().iter().rposition(|group| group.role() == Role::Assistant);
+
     messages.iter().try_for_each(|message| session.store.insert_message(session.key, message))?;
     let first_changed = session.context.extend(messages.into_iter().map(Arc::new));
-    let receipt = first_seq..=session.context.head.last_seq;
     pin_new_members(session, first_changed)?;
-    if let Some(cap) = budget
-        .as_ref()
-        .ok()
-        .filter(|_| !about.recorded)
-        .and_then(|budget| shorten::cap(session.context, &meter, budget.threshold, first_changed))
-    {
+    let threshold = budget.filter(|_| !about.recorded).map(|budget| budget.threshold);
+    if let Some(cap) = threshold.and_then(|threshold| shorten::cap(session.context, &meter, threshold, first_changed)) {
         session.log(cap)?;
     }
 
-    let context = &session.context;
-    let view_before = |seq: Seq| context.cursor_at(context.view().group_range(group_of(context.groups(), seq)).start);
-    let is_only_reply = first_reply == Some(reply_seqs.start);
-    let prompt = about.prompt.or(assembled);
-    // A reply is in step if the view before it is exactly the request that it answers.
-    let in_step = first_reply.is_none_or(|seq| {
-        prompt.map_or(!unsent_rewrite, |prompt| {
-            context.continues(&prompt) && prompt.length >= view_before(seq).length && prompt.ephemeral == 0
-        })
-    });
+    let context = &*session.context;
     let is_late = shown.is_some_and(|shown| !context.starts_with(&shown))
         || previous_reply.is_some_and(|reply| first_changed < reply);
-    let billed_prompt = match prompt.filter(|_| is_only_reply || about.prompt.is_some()) {
-        None if in_step && !reply_seqs.is_empty() => Some(view_before(reply_seqs.start)),
-        named => named.filter(|_| !reply_seqs.is_empty()),
-    };
-    let binds = context.fixed.traits.binds_reasoning;
-    if is_late || (!in_step && is_signed && binds) {
-        session.log(context.rewrite(
-            if is_late { RewriteCause::LateResult } else { RewriteCause::StaleReply },
-            false,
-            binds,
-        ))?;
+    let is_stale = replies.as_ref().is_some_and(|replies| replies.have_void_reasoning(context));
+    let billed_prompt = replies.as_ref().and_then(|replies| replies.billed_prompt(context));
+    if is_late || is_stale {
+        let cause = if is_late { RewriteCause::LateResult } else { RewriteCause::StaleReply };
+        session.log(context.rewrite(cause, false, is_stale || context.fixed.traits.binds_reasoning))?;
     }
-    if let (Some(usage), Some(prompt)) = (about.usage, billed_prompt) {
-        take_report(
-            session,
-            &meter,
-            usage,
-            &prompt,
-            reply_seqs.end - 1,
-            budget.map_or(u64::MAX, |budget| budget.window),
-            about.recorded,
-        )?;
-    }
-    if let Some(prompt) = session.last_prompt.as_mut() {
-        prompt.answered |= first_reply.is_some();
+    if let Some(replies) = replies {
+        let window = budget.map_or(u64::MAX, |budget| budget.window);
+        billed_prompt.map_or(Ok(()), |prompt| replies.take_report(session, &meter, &prompt, window))?;
+        session.last_prompt.iter_mut().for_each(|prompt| prompt.answered = true);
     }
     room::follow_providers_compaction(session, first_seq)?;
-    Ok(receipt)
-}
-
-/// The indexes of the last reply's messages.
-fn last_reply(session: &Session, messages: &[Message]) -> Range<usize> {
-    let Some(last) = messages.iter().rposition(|message| message.role() == Role::Assistant) else { return 0..0 };
-    let earlier = messages[..last].iter().rev().take_while(|message| message.role() == Role::Assistant).count();
-    if session.context.rules().reply_spans_messages { last - earlier..last + 1 } else { last..last + 1 }
-}
-
-fn group_of(groups: &[Group], seq: Seq) -> usize {
-    groups.partition_point(|group| group.first_seq() <= seq).saturating_sub(1)
-}
-
-/// The last assembled prompt, if the messages that start with `first` can be the answer to it.
-fn assembled_prompt(session: &Session, first: &mut Message) -> Option<Cursor> {
-    let prompt = session
-        .last_prompt
-        .filter(|prompt| prompt.cursor.length > usize::from(session.context.fixed.system_message.is_some()))?;
-    let previous = session
-        .context
-        .messages
-        .last()
-        .filter(|previous| previous.role() == Role::Assistant && first.role() == Role::Assistant);
-    let spans = session.context.rules().reply_spans_messages;
-    first.facts.starts_reply =
-        spans && !prompt.answered && previous.is_some_and(|previous| !previous.parts().iter().all(Part::is_reasoning));
-    (!prompt.answered || (spans && previous.is_some())).then_some(prompt.cursor)
-}
-
-fn note_facts(session: &Session, meter: &Meter, reply: &mut [Message], about: &AboutReply) {
-    let call_framing = session.context.fixed.framing.call;
-    let parts = reply
-        .iter()
-        .flat_map(|message| message.parts().iter().zip(&message.tokens))
-        .filter(|(part, _)| !part.is_reasoning());
-    let visible = meter.of(parts
-        .map(|(part, &text)| Size::of_text(text) + Size::of_framing(if part.is_call() { call_framing } else { 0 }))
-        .sum());
-    let mut billed = about
-        .usage
-        .and_then(|usage| usage.reasoning.filter(|&tokens| tokens > 0).or(usage.output.checked_sub(visible)));
-    for message in reply {
-        message.facts.aborted = about.aborted;
-        if message.parts().iter().any(Part::is_reasoning) {
-            message.facts.reasoning_tokens = billed.as_mut().map(std::mem::take);
-        }
-    }
+    Ok(first_seq..=session.context.head.last_seq)
 }
 
 /// A result of a pinned call is pinned with it.
@@ -251,34 +164,4 @@ fn pin_new_members(session: &mut Session, first_changed: usize) -> Result<()> {
         context.groups().iter().skip(first_changed).filter(|group| context.is_pinned(group)).flat_map(Group::messages);
     let seqs: Vec<Seq> = members.map(|message| message.seq).filter(|seq| !context.pinned.contains(seq)).collect();
     if seqs.is_empty() { Ok(()) } else { session.log(Decision::Mark { seqs, mark: Mark::Pinned }) }
-}
-
-fn take_report(
-    session: &mut Session,
-    meter: &Meter,
-    usage: Usage,
-    prompt: &Cursor,
-    last_seq: Seq,
-    window: u64,
-    recorded: bool,
-) -> Result<()> {
-    let (context, model) = (&session.context, &session.context.fixed.setup.model);
-    let portions = context
-        .view()
-        .group_items(group_of(context.groups(), last_seq))
-        .iter()
-        .filter(|item| item.role == Role::Assistant)
-        .flat_map(|item| &item.portions);
-    let size = portions.filter(|portion| !matches!(portion.topic, Topic::Result(_))).map(|portion| portion.size).sum();
-    let known = session.store.knowledge(model, session.now_ms)?.fit;
-    let mut fit = known;
-    // The recording agent may have had a larger window.
-    let window = if recorded { window.max(2 * usage.prompt) } else { window };
-    let Some(report) = meter.judge(context, prompt, &Reply { last_seq, size }, usage, window, &mut fit) else {
-        return Ok(());
-    };
-    if fit != known && !recorded {
-        session.store.save_fit(model, &fit)?;
-    }
-    session.log(Decision::Usage(report))
 }

@@ -18,6 +18,7 @@ mod open;
 mod prune;
 mod recall;
 mod recover;
+mod replies;
 mod reports;
 mod reset;
 mod room;

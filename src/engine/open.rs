@@ -97,7 +97,8 @@ pub(super) fn change_setup(session: &mut Session, params: &OpenParams) -> Result
     let (context, new) = (&session.context, &session.context.fixed);
     let is_other_model = new.model != old.model;
     let is_other_prompt = !context.continues(&before) || new.hash != old.setup.fixed_hash;
-    if context.messages.is_empty() || !(is_other_model || is_other_prompt) {
+    let is_new = context.head.last_seq == 0 && context.summary.is_none();
+    if is_new || !(is_other_model || is_other_prompt) {
         return Ok(());
     }
     // One vendor's signatures mean nothing to another.

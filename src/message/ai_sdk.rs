@@ -1,6 +1,6 @@
 //! The `ModelMessage` of Vercel's AI SDK.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::json::{as_text, content, only_content, other_block, remove, required, text, unknown_role};
 use super::{Dialect, Kind, Media, Part, Place, Reading, Role, Rules, Seal, SystemPlace, Tool};
@@ -52,9 +52,8 @@ impl Dialect for AiSdk {
 
     fn detach(&self, message: &mut Value) {
         let blocks = message.get_mut("content").and_then(Value::as_array_mut).into_iter().flatten();
-        blocks
-            .filter_map(|block| block.pointer_mut("/providerOptions/openai"))
-            .for_each(|options| remove(options, "itemId"));
+        let by_provider = blocks.filter_map(|block| block.get_mut("providerOptions")?.as_object_mut());
+        by_provider.flat_map(Map::values_mut).for_each(|options| remove(options, "itemId"));
     }
 
     fn read_tools(&self, tools: &Value) -> Result<Vec<Tool>, String> {
@@ -94,18 +93,11 @@ fn block(role: Role, place: Place, node: &Value) -> Result<Part, String> {
                 output => Part::new(place, kind, as_text(output.get("value").unwrap_or(output))),
             }
         }
-        Some("reasoning") => {
-            let options = &node["providerOptions"];
-            let seals = [
-                &options["anthropic"]["signature"],
-                &options["anthropic"]["redactedData"],
-                &options["openai"]["itemId"],
-            ];
-            let seal = seals.into_iter().map(Seal::of).find(|seal| *seal != Seal::None);
-            let unsigned = if options["google"].is_object() { Seal::Permanent } else { Seal::None };
-            Part::new(place, Kind::Reasoning(seal.unwrap_or(unsigned)), text(node, "text"))
-        }
-        Some(kind) if kind.starts_with("image") || kind.starts_with("file") || kind == "media" => {
+        Some("reasoning") => Part::new(place, Kind::Reasoning(seal(node)), text(node, "text")),
+        Some("file") if node["data"]["type"] == "text" => Part::new(place, Kind::Media, text(&node["data"], "text")),
+        Some(kind)
+            if kind.starts_with("image") || kind.starts_with("file") || matches!(kind, "media" | "reasoning-file") =>
+        {
             let source = [&node["image"], &node["data"], &node["data"]["data"]].into_iter().find_map(Value::as_str);
             Part::media(
                 place,
@@ -117,4 +109,15 @@ fn block(role: Role, place: Place, node: &Value) -> Result<Part, String> {
         }
         _ => return other_block(place, node),
     })
+}
+
+/// Options go under the name of the provider's package, and one vendor's models are served by several.
+fn seal(reasoning: &Value) -> Seal {
+    const SEALS: [&str; 5] = ["signature", "redactedData", "redactedContent", "reasoningEncryptedContent", "itemId"];
+    let providers = || reasoning["providerOptions"].as_object().into_iter().flat_map(Map::values);
+    if providers().any(|options| options["thoughtSignature"].is_string()) {
+        return Seal::Permanent;
+    }
+    let mut seals = providers().flat_map(|options| SEALS.map(|key| Seal::of(&options[key])));
+    seals.find(|seal| *seal != Seal::None).unwrap_or(Seal::None)
 }

@@ -24,12 +24,11 @@ pub fn reparse(raw: &RawValue) -> Value {
 pub fn minify(raw: Box<RawValue>) -> Raw {
     let text = raw.get();
     let mut kept = String::new();
-    let (mut start, mut index, mut in_string) = (0, 0, false);
+    let (mut start, mut index) = (0, 0);
     while let Some(byte) = text.as_bytes().get(index) {
         match byte {
-            b'\\' => index += 1,
-            b'"' => in_string = !in_string,
-            b' ' | b'\n' | b'\r' | b'\t' if !in_string => {
+            b'"' => index = closing_quote(text.as_bytes(), index),
+            b' ' | b'\n' | b'\r' | b'\t' => {
                 kept.push_str(&text[start..index]);
                 start = index + 1;
             }
@@ -42,6 +41,12 @@ pub fn minify(raw: Box<RawValue>) -> Raw {
     }
     kept.push_str(&text[start..]);
     RawValue::from_string(kept).expect("white space between tokens means nothing").into()
+}
+
+fn closing_quote(json: &[u8], opening: usize) -> usize {
+    let is_escaped = |at: &usize| json[..*at].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 1;
+    let mut quotes = memchr::memchr_iter(b'"', &json[opening + 1..]).map(|offset| opening + 1 + offset);
+    quotes.find(|at| !is_escaped(at)).unwrap_or(json.len())
 }
 
 /// Turns each lone surrogate escape, which JavaScript writes when it cuts an emoji in two, into U+FFFD.

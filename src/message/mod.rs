@@ -67,12 +67,12 @@ pub struct Rules {
     pub blocks: &'static str,
     /// One reply may be several messages in a row.
     pub reply_spans_messages: bool,
-    /// The calls of a reply must share one message, and so must their results.
+    /// The calls of a reply must share one message, and their results another, which holds nothing else.
     pub one_message_per_side: bool,
     /// A reply's results must come before anything else that the user says.
     pub results_first: bool,
     pub refuses_blank_text: bool,
-    /// The list opens with the user, and a system message may only follow the user.
+    /// The list opens with the user, and system messages may only stand between the user's turn and the model's.
     pub opens_with_user: bool,
     pub calls_follow_user: bool,
     /// Call ids are unique in the whole list, and made of letters, digits, `_` and `-`.
@@ -160,6 +160,11 @@ pub trait Dialect: Sync {
 
     /// Frees a message from reasoning that was dropped from its reply.
     fn detach(&self, _message: &mut Value) {}
+
+    /// The id that a call needs then, if its own refers to that reasoning.
+    fn detached_id<'a>(&self, _id: &'a str) -> Option<&'a str> {
+        None
+    }
 
     /// Removes media that a message holds outside its blocks.
     fn drop_attachments(&self, _message: &mut Value) {}

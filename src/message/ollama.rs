@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::json::{as_text, content, remove, required, text, unknown_role};
+use super::json::{as_text, content, foreign, remove, required, text, unknown_role};
 use super::openai_chat::OpenaiChat;
 use super::{Dialect, Kind, Media, Part, Place, Reading, Role, Rules, Seal, SystemPlace, Tool};
 
@@ -24,6 +24,9 @@ impl Dialect for Ollama {
         if !message["content"].is_string() && !message["content"].is_null() {
             return Err("`content` must be a string".into());
         }
+        if message.get("parts").is_some() && message.get("content").is_none() {
+            return foreign("parts");
+        }
         let images = message["images"].as_array().into_iter().flatten();
         let media = images.map(|image| Media::new("image", image.as_str().unwrap_or_default())).collect();
         let mut words = Part { media, ..Part::new(Place::Field("content"), Kind::Text, text(message, "content")) };
@@ -37,6 +40,9 @@ impl Dialect for Ollama {
             parts.push(Part::new(Place::Field("thinking"), Kind::Reasoning(Seal::None), thinking));
         }
         parts.extend(content(message, "tool_calls", |place, call| {
+            if call["function"]["arguments"].is_string() {
+                return Err("`arguments` must be an object".into());
+            }
             let kind = Kind::Call { id: text(call, "id"), name: required(&call["function"], "name")? };
             Ok(Part::new(place, kind, as_text(&call["function"]["arguments"])))
         })?);

@@ -22,7 +22,7 @@ impl Dialect for Pi {
             }
             "assistant" => {
                 let aborted = matches!(message["stopReason"].as_str(), Some("aborted" | "error"));
-                Reading { aborted, ..Reading::new(Role::Assistant, blocks()?) }
+                Reading { aborted, interim: message["endTurn"] == false, ..Reading::new(Role::Assistant, blocks()?) }
             }
             "toolResult" => {
                 let (id, name) = (required(message, "toolCallId")?, text(message, "toolName"));
@@ -64,6 +64,30 @@ impl Dialect for Pi {
 
     fn write_tool(&self, tool: &Tool) -> Value {
         json!({"name": tool.name, "description": tool.description, "parameters": tool.parameters})
+    }
+
+    /// For OpenAI's Responses API, pi keeps a text's item id in its signature, alone or in JSON beside its phase.
+    fn detach(&self, message: &mut Value) {
+        if !message["api"].as_str().is_some_and(|api| api.ends_with("responses")) {
+            return;
+        }
+        let blocks = message["content"].as_array_mut().into_iter().flatten();
+        for signature in blocks.filter_map(|block| block.get_mut("textSignature")) {
+            let mut fields: Value =
+                signature.as_str().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
+            *signature = match fields.get_mut("id") {
+                Some(id) => {
+                    *id = "".into();
+                    fields.to_string().into()
+                }
+                None => "".into(),
+            };
+        }
+    }
+
+    /// There, a call's id is its call id and its item id, with `|` between them.
+    fn detached_id<'a>(&self, id: &'a str) -> Option<&'a str> {
+        id.split_once('|').map(|(call_id, _)| call_id)
     }
 
     fn user_message(&self, text: &str) -> Value {

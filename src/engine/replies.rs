@@ -1,0 +1,141 @@
+//! What follows from the replies in an append: which prompt they answer, whether their signed reasoning still holds,
+//! and what their usage teaches.
+
+use super::session::Session;
+use crate::api::Result;
+use crate::context::{Context, Cursor, Meter, Reply, Topic};
+use crate::log::{Decision, Message, Seq};
+use crate::message::{Kind, Part, Role, Seal};
+use crate::models::{self, ModelName};
+use crate::tokens::{Size, Usage};
+
+/// What the host says about the last reply among the messages.
+#[derive(Default)]
+pub(super) struct AboutReply {
+    pub usage: Option<Usage>,
+    /// The prompt and the model behind it, if the host named them.
+    pub prompt: Option<Cursor>,
+    pub model: Option<String>,
+    pub aborted: bool,
+    /// It is from another agent's log: nothing is capped, and its usage holds for this session alone.
+    pub recorded: bool,
+}
+
+/// The replies among new messages. Mostly there is one.
+pub(super) struct Replies<'a> {
+    about: &'a AboutReply,
+    /// Where the first reply starts, and where the last one starts and ends.
+    start: Seq,
+    last_start: Seq,
+    end: Seq,
+    /// The prompt that the first one answers, if that is known.
+    prompt: Option<Cursor>,
+    /// The prompt was rewritten after it was last sent.
+    follows_rewrite: bool,
+    first_new: Seq,
+    last_signed: Option<Seq>,
+}
+
+impl<'a> Replies<'a> {
+    /// Writes what is known of the replies into their messages, which have their seqs but are not stored yet.
+    pub fn note(session: &Session, meter: &Meter, messages: &mut [Message], about: &'a AboutReply) -> Option<Self> {
+        let context = &*session.context;
+        let (first, end) = (messages.iter().position(is_reply)?, messages.iter().rposition(is_reply)?);
+        let spans = context.rules().reply_spans_messages;
+        let last_start = end - messages[..end].iter().rev().take_while(|message| spans && is_reply(message)).count();
+        note_facts(context, meter, &mut messages[last_start..=end], about);
+
+        let may_continue = spans && first == 0 && context.messages.last().is_some_and(|last| is_reply(last));
+        let has_messages = |cursor: &Cursor| cursor.length > usize::from(context.fixed.system_message.is_some());
+        let assembled = session.last_prompt.filter(|prompt| has_messages(&prompt.cursor));
+        // After a restart, only a cursor shows that a prompt was sent since the message before.
+        let was_prompted = assembled.map_or(about.prompt.is_some() && !about.recorded, |prompt| !prompt.answered);
+        messages[0].facts.starts_reply = may_continue && was_prompted;
+        let assembled = assembled.filter(|prompt| !prompt.answered || may_continue);
+
+        let is_signed = |part: &Part| matches!(part.kind, Kind::Reasoning(Seal::Signed(_)));
+        Some(Replies {
+            about,
+            start: messages[first].seq,
+            last_start: messages[last_start].seq,
+            end: messages[end].seq,
+            prompt: about.prompt.or(assembled.map(|prompt| prompt.cursor)),
+            follows_rewrite: context.unsent_rewrites().next().is_some(),
+            first_new: messages[0].seq,
+            last_signed: messages.iter().rfind(|message| message.parts().iter().any(is_signed)).map(|it| it.seq),
+        })
+    }
+
+    /// Whether the session's model would refuse their signatures, now that they are in the context.
+    pub fn have_void_reasoning(&self, context: &Context) -> bool {
+        let Some(last_signed) = self.last_signed else { return false };
+        let traits = context.fixed.traits;
+        let author = self.about.model.as_deref().and_then(|name| ModelName::parse(name).ok());
+        let is_foreign = author.is_some_and(|author| models::traits(&author).vendor != traits.vendor);
+        let follows_cap = context.edits.range((self.first_new, 0)..(last_signed, 0)).next().is_some();
+        is_foreign || (traits.binds_reasoning && (follows_cap || !self.is_in_step(context)))
+    }
+
+    /// Whether the view before the first reply is exactly the request that it answers.
+    fn is_in_step(&self, context: &Context) -> bool {
+        self.prompt.map_or(!self.follows_rewrite, |prompt| {
+            context.continues(&prompt) && prompt.length >= items_before(context, self.start) && prompt.ephemeral == 0
+        })
+    }
+
+    /// The prompt that the usage is about. Another model's count says nothing about this one's.
+    pub fn billed_prompt(&self, context: &Context) -> Option<Cursor> {
+        let own_names = [&context.fixed.setup.model, &context.fixed.model.id];
+        self.about.usage.filter(|_| self.about.model.as_ref().is_none_or(|model| own_names.contains(&model)))?;
+        let known = if self.start == self.last_start { self.prompt } else { self.about.prompt };
+        known.or_else(|| self.is_in_step(context).then(|| context.cursor_at(items_before(context, self.last_start))))
+    }
+
+    pub fn take_report(&self, session: &mut Session, meter: &Meter, prompt: &Cursor, window: u64) -> Result<()> {
+        let Some(usage) = self.about.usage else { return Ok(()) };
+        let (context, model) = (&session.context, &session.context.fixed.setup.model);
+        let items = context.view().group_items(group_of(context, self.end));
+        let portions = items.iter().filter(|item| item.role == Role::Assistant).flat_map(|item| &item.portions);
+        let said = portions.filter(|portion| !matches!(portion.topic, Topic::Result(_)));
+        let reply = Reply { last_seq: self.end, size: said.map(|portion| portion.size).sum() };
+        // The recording agent may have had a larger window.
+        let window = if self.about.recorded { window.max(2 * usage.prompt) } else { window };
+        let known = session.store.knowledge(model, session.now_ms)?.fit;
+        let mut fit = known;
+        let Some(report) = meter.judge(context, prompt, &reply, usage, window, &mut fit) else { return Ok(()) };
+        if fit != known && !self.about.recorded {
+            session.store.save_fit(model, &fit)?;
+        }
+        session.log(Decision::Usage(report))
+    }
+}
+
+fn is_reply(message: &Message) -> bool {
+    message.role() == Role::Assistant
+}
+
+fn group_of(context: &Context, seq: Seq) -> usize {
+    context.groups().partition_point(|group| group.first_seq() <= seq).saturating_sub(1)
+}
+
+/// How many messages the view has before the reply that holds `seq`.
+fn items_before(context: &Context, seq: Seq) -> usize {
+    context.view().group_range(group_of(context, seq)).start
+}
+
+/// Hidden reasoning was billed as what the provider says, or else as the output that the visible parts do not explain.
+fn note_facts(context: &Context, meter: &Meter, reply: &mut [Message], about: &AboutReply) {
+    let framing = |part: &Part| Size::of_framing(if part.is_call() { context.fixed.framing.call } else { 0 });
+    let parts = reply.iter().flat_map(|message| message.parts().iter().zip(&message.tokens));
+    let visible =
+        parts.filter(|(part, _)| !part.is_reasoning()).map(|(part, &text)| Size::of_text(text) + framing(part));
+    let visible = meter.of(visible.sum());
+    let hidden = |usage: Usage| usage.reasoning.filter(|&tokens| tokens > 0).or(usage.output.checked_sub(visible));
+    let mut billed = about.usage.and_then(hidden);
+    for message in reply {
+        message.facts.aborted = about.aborted;
+        if message.parts().iter().any(Part::is_reasoning) {
+            message.facts.reasoning_tokens = billed.as_mut().map(std::mem::take);
+        }
+    }
+}
