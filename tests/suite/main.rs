@@ -2,12 +2,15 @@
 
 mod cli;
 mod deadlines;
+mod formats;
 mod import;
 mod mock_provider;
 mod overflow_story;
 mod providers;
+mod repairs;
 mod schemas;
 mod search;
+mod simulation;
 mod summarizers;
 mod support;
 mod transcript;
