@@ -103,7 +103,7 @@ pub fn main() -> ExitCode {
     // Libraries log whole requests at their finer levels, so only our own lines pass.
     let only_ours = Targets::new().with_target("compactd", options.log_level);
     tracing_subscriber::registry()
-        .with(tracing_subscriber::fmt::layer().with_writer(std::io::stderr))
+        .with(tracing_subscriber::fmt::layer().with_writer(|| crate::rpc::LossyStderr))
         .with(only_ours)
         .init();
     run(command, &options).unwrap_or_else(Stop::report)

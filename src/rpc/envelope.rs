@@ -15,20 +15,21 @@ pub const LONGEST_BATCH: usize = 1000;
 
 pub enum Incoming<'a> {
     /// A request, or with no id a notification.
-    Call {
-        id: Option<&'a RawValue>,
-        method: String,
-        params: Option<&'a RawValue>,
-    },
+    Call { id: Option<&'a str>, method: String, params: Option<&'a RawValue> },
     /// The host's answer to a request of ours.
-    Reply {
-        id: &'a RawValue,
-        outcome: Result<&'a RawValue, &'a RawValue>,
-    },
-    Invalid {
-        id: &'a RawValue,
-        error: ErrorObjectOwned,
-    },
+    Reply { id: &'a RawValue, outcome: Result<&'a RawValue, &'a RawValue> },
+    /// With no id, it gets no response.
+    Invalid { id: Option<&'a str>, error: ErrorObjectOwned },
+}
+
+impl<'a> Incoming<'a> {
+    /// The JSON of the id under which it is answered.
+    pub fn id(&self) -> Option<&'a str> {
+        match self {
+            Incoming::Call { id, .. } | Incoming::Invalid { id, .. } => *id,
+            Incoming::Reply { .. } => None,
+        }
+    }
 }
 
 pub enum Parsed<'a> {
@@ -54,13 +55,18 @@ fn even_if_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<&'d
 }
 
 pub fn parse(frame: &[u8]) -> Parsed<'_> {
-    let refuse = |error| Parsed::Single(Incoming::Invalid { id: RawValue::NULL, error });
+    let refuse = |error| Parsed::Single(Incoming::Invalid { id: Some("null"), error });
     let unparsable = |problem: &dyn std::fmt::Display| {
         refuse(errors::plain(PARSE_ERROR_CODE, format!("The message is not valid JSON: {problem}")))
     };
     let text = match str::from_utf8(frame) {
         Ok(text) => text.trim_ascii(),
-        Err(error) => return unparsable(&error),
+        // Lua and Go put any bytes in a string. With its id, the caller does not wait for ever.
+        Err(error) => {
+            let id = id_in_start(frame).or_else(|| id_in_end(frame)).or(Some("null"));
+            let error = errors::plain(PARSE_ERROR_CODE, format!("The message is not valid UTF-8: {error}"));
+            return Parsed::Single(Incoming::Invalid { id, error });
+        }
     };
     if !text.starts_with('[') {
         return parse_one(text).map_or_else(|error| unparsable(&error), Parsed::Single);
@@ -81,7 +87,10 @@ pub fn parse(frame: &[u8]) -> Parsed<'_> {
 }
 
 fn parse_one(text: &str) -> serde_json::Result<Incoming<'_>> {
-    let invalid = |id, problem: &str| Incoming::Invalid { id, error: errors::plain(INVALID_REQUEST_CODE, problem) };
+    let invalid = |id, problem: &str| Incoming::Invalid {
+        id: Some(RawValue::get(id)),
+        error: errors::plain(INVALID_REQUEST_CODE, problem),
+    };
     let Some(envelope) = text.starts_with('{').then(|| serde_json::from_str::<Envelope>(text).ok()).flatten() else {
         return serde_json::from_str::<IgnoredAny>(text)
             .map(|_| invalid(RawValue::NULL, "A request must be an object, with each field once"));
@@ -99,23 +108,41 @@ fn parse_one(text: &str) -> serde_json::Result<Incoming<'_>> {
             _ if envelope.jsonrpc.is_none_or(|version| version.get() != "\"2.0\"") => {
                 invalid(id, "`jsonrpc` must be \"2.0\"")
             }
-            (Some(Ok(method)), _) => Incoming::Call { id: envelope.id, method, params: envelope.params },
+            (Some(Ok(method)), _) => {
+                Incoming::Call { id: envelope.id.map(RawValue::get), method, params: envelope.params }
+            }
             _ => invalid(id, "`method` must be a string"),
         },
     )
 }
 
-/// The id of a request of which only the start is known, if it comes before the params.
-pub fn id_in_start(start: &[u8]) -> String {
-    static ID: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"^\s*\{[^{\[]*?"id"\s*:\s*(-?[1-9][0-9]*|0|"[\w .:-]*")\s*,"#).expect("the pattern compiles")
-    });
-    ID.captures(start).map_or("null".to_owned(), |found| String::from_utf8_lossy(&found[1]).into_owned())
+/// The ids that can be picked out of a message without parsing it: whole numbers, and strings with no escape.
+const PLAIN_ID: &str = r#""id"\s*:\s*(-?[1-9][0-9]*|0|"[^"\\\x00-\x1f]*")\s*"#;
+
+/// The id of a request that cannot be read, if it comes before the params.
+pub fn id_in_start(start: &[u8]) -> Option<&str> {
+    static ID: LazyLock<Regex> = LazyLock::new(|| pattern(format!(r"^\s*\{{[^{{\[]*?{PLAIN_ID},")));
+    str::from_utf8(ID.captures(start)?.get(1)?.as_bytes()).ok()
+}
+
+/// The same, if it comes after them.
+pub fn id_in_end(end: &[u8]) -> Option<&str> {
+    static ID: LazyLock<Regex> = LazyLock::new(|| pattern(format!(r",\s*{PLAIN_ID}(?:,[^{{}}\[\]]*)?\}}\s*$")));
+    str::from_utf8(ID.captures(end)?.get(1)?.as_bytes()).ok()
+}
+
+fn pattern(source: String) -> Regex {
+    Regex::new(&format!("(?-u){source}")).expect("the pattern compiles")
 }
 
 /// Puts a request's own id on a response from jsonrpsee, which was given none.
-pub fn with_id(response: &RawValue, id: &str) -> String {
-    response.get().replacen("\"id\":null", &format!("\"id\":{id}"), 1)
+pub fn with_id(response: Box<RawValue>, id: &str) -> String {
+    let mut response = String::from(Box::<str>::from(response));
+    let at = response.find("null").expect("the id comes before the result");
+    // With room for its framing, it is not copied again.
+    response.reserve_exact(id.len() + 32);
+    response.replace_range(at..at + "null".len(), id);
+    response
 }
 
 pub fn failure(id: &str, error: &ErrorObjectOwned) -> String {

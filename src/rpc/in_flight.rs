@@ -21,10 +21,16 @@ pub struct InFlight {
 
 #[derive(Default)]
 struct State {
-    by_number: HashMap<u64, (Option<String>, CancellationToken)>,
+    by_number: HashMap<u64, Entry>,
     admitted: u64,
     bytes: usize,
     stands_still: bool,
+}
+
+struct Entry {
+    id: Option<String>,
+    must_finish: bool,
+    cancelled: CancellationToken,
 }
 
 /// A request's place among those in flight, until it is dropped.
@@ -36,8 +42,9 @@ pub struct Ticket {
 }
 
 impl InFlight {
-    /// None if there is no room.
-    pub fn admit(self: &Arc<Self>, id: Option<&str>, bytes: usize) -> Option<Ticket> {
+    /// None if there is no room. A request that `must_finish` is not abandoned.
+    pub fn admit(self: &Arc<Self>, id: Option<&str>, params: Option<&str>, must_finish: bool) -> Option<Ticket> {
+        let bytes = id.map_or(0, str::len) + params.map_or(0, str::len);
         let mut state = self.state.lock();
         while state.by_number.len() >= MOST_REQUESTS || state.bytes + bytes > MOST_BYTES {
             if state.stands_still || self.finished.wait_for(&mut state, STANDSTILL).timed_out() {
@@ -48,26 +55,29 @@ impl InFlight {
         let (number, cancelled) = (state.admitted, CancellationToken::new());
         state.admitted += 1;
         state.bytes += bytes;
-        state.by_number.insert(number, (id.map(str::to_owned), cancelled.clone()));
+        state.by_number.insert(number, Entry { id: id.map(one_spelling), must_finish, cancelled: cancelled.clone() });
         Some(Ticket { in_flight: self.clone(), number, bytes, cancelled })
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.state.lock().by_number.is_empty()
-    }
-
     pub fn cancel(&self, id: &str) {
-        self.state
-            .lock()
-            .by_number
-            .values()
-            .filter(|(own, _)| own.as_deref() == Some(id))
-            .for_each(|(_, cancelled)| cancelled.cancel());
+        let id = Some(one_spelling(id));
+        self.cancel_where(|entry| entry.id == id);
     }
 
-    pub fn cancel_all(&self) {
-        self.state.lock().by_number.values().for_each(|(_, cancelled)| cancelled.cancel());
+    /// Cancels what is of no use once nobody reads the answer.
+    pub fn abandon(&self) {
+        self.cancel_where(|entry| !entry.must_finish);
     }
+
+    fn cancel_where(&self, is_meant: impl Fn(&Entry) -> bool) {
+        self.state.lock().by_number.values().filter(|entry| is_meant(entry)).for_each(|entry| entry.cancelled.cancel());
+    }
+}
+
+/// An id's JSON, whichever characters of a string the host chose to escape.
+fn one_spelling(id: &str) -> String {
+    let text = id.starts_with('"').then(|| serde_json::from_str::<String>(id).ok()).flatten();
+    text.map_or_else(|| id.to_owned(), |text| format!("\"{text}\""))
 }
 
 impl Drop for Ticket {

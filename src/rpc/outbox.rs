@@ -10,8 +10,11 @@ use std::sync::Arc;
 use parking_lot::{Condvar, Mutex};
 
 use super::framing::Framing;
+use super::pipes;
 
 const BACKLOG_BYTES: usize = 64 << 20;
+/// Handing over to the thread would double the time of an answer this small.
+const SMALL_BYTES: usize = 32 << 10;
 
 pub struct Outbox {
     framing: Framing,
@@ -21,6 +24,8 @@ pub struct Outbox {
 
 #[derive(Default)]
 struct State {
+    /// Small answers that will leave together, which spares the host a wake-up for each.
+    held: Vec<u8>,
     waiting: VecDeque<Vec<u8>>,
     /// The bytes that are waiting or being written.
     backlog: usize,
@@ -36,26 +41,51 @@ impl Outbox {
     }
 
     pub fn send(&self, message: String) {
+        self.hold(message);
+        self.release();
+    }
+
+    /// Keeps a small message until the next [`Self::release`].
+    pub fn hold(&self, message: String) {
         let mut frame = self.framing.wrap(message);
         let mut state = self.state.lock();
         self.changed.wait_while(&mut state, |state| state.backlog > BACKLOG_BYTES && !state.broken);
-        if state.backlog == 0 {
-            // Handing over to the thread would double the time of a small answer.
-            match pipe::write_without_waiting(&frame) {
-                Ok(written) => drop(frame.drain(..written)),
+        if state.held.len() + frame.len() > SMALL_BYTES {
+            self.write_held(&mut state);
+        }
+        if state.held.is_empty() {
+            state.held = frame;
+        } else {
+            state.held.append(&mut frame);
+        }
+        if state.held.len() > SMALL_BYTES {
+            self.write_held(&mut state);
+        }
+    }
+
+    pub fn release(&self) {
+        self.write_held(&mut self.state.lock());
+    }
+
+    fn write_held(&self, state: &mut State) {
+        let mut bytes = std::mem::take(&mut state.held);
+        if state.backlog == 0 && bytes.len() <= SMALL_BYTES {
+            match pipes::write_without_waiting(&bytes) {
+                Ok(written) => drop(bytes.drain(..written)),
                 Err(_) => state.broken = true,
             }
         }
-        if !frame.is_empty() && !state.broken {
-            state.backlog += frame.len();
-            state.waiting.push_back(frame);
+        if !bytes.is_empty() && !state.broken {
+            bytes.shrink_to_fit();
+            state.backlog += bytes.len();
+            state.waiting.push_back(bytes);
             self.changed.notify_all();
         }
     }
 
     /// Whether nobody is left to read.
     pub fn is_broken(&self) -> bool {
-        self.state.lock().broken || pipe::is_closed()
+        self.state.lock().broken || pipes::is_output_closed()
     }
 
     pub fn flush(&self) {
@@ -74,46 +104,5 @@ impl Outbox {
             state.backlog -= frame.len();
             self.changed.notify_all();
         }
-    }
-}
-
-#[cfg(unix)]
-mod pipe {
-    use std::io;
-
-    use rustix::event::{PollFd, PollFlags, Timespec, poll};
-
-    /// A pipe that is ready takes this much without blocking.
-    const READY_BYTES: usize = if cfg!(target_os = "linux") { 4096 } else { 512 };
-    const MOST_BYTES: usize = 32 << 10;
-
-    fn readiness() -> PollFlags {
-        let stdout = io::stdout();
-        let mut polled = [PollFd::new(&stdout, PollFlags::OUT)];
-        poll(&mut polled, Some(&Timespec::default())).map_or(PollFlags::empty(), |_| polled[0].revents())
-    }
-
-    pub fn write_without_waiting(bytes: &[u8]) -> io::Result<usize> {
-        let mut written = 0;
-        while written < bytes.len() && bytes.len() <= MOST_BYTES && readiness().contains(PollFlags::OUT) {
-            let piece = &bytes[written..bytes.len().min(written + READY_BYTES)];
-            written += rustix::io::retry_on_intr(|| rustix::io::write(io::stdout(), piece))?;
-        }
-        Ok(written)
-    }
-
-    pub fn is_closed() -> bool {
-        readiness().intersects(PollFlags::ERR | PollFlags::HUP)
-    }
-}
-
-#[cfg(not(unix))]
-mod pipe {
-    pub fn write_without_waiting(_bytes: &[u8]) -> std::io::Result<usize> {
-        Ok(0)
-    }
-
-    pub fn is_closed() -> bool {
-        false
     }
 }

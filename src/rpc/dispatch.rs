@@ -1,0 +1,200 @@
+//! Turns a message into its answer: on the reading thread if it can, and otherwise in a tokio task.
+//!
+//! Every request starts on that one thread, in the order sent, which is how changes to a session keep their order.
+
+use std::panic::AssertUnwindSafe;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, join_all, ready};
+use jsonrpsee::types::error::{INTERNAL_ERROR_CODE, INVALID_REQUEST_CODE, METHOD_NOT_FOUND_CODE};
+use jsonrpsee::types::{ErrorObjectOwned, Id, Params};
+use jsonrpsee::{ConnectionId, Extensions, MethodCallback, Methods};
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio_util::task::TaskTracker;
+
+use super::batch::Batches;
+use super::envelope::{self, Incoming, Parsed};
+use super::errors;
+use super::host::HostCalls;
+use super::in_flight::{InFlight, MOST_BYTES, MOST_REQUESTS};
+use super::outbox::Outbox;
+use crate::message::json::mend_surrogates;
+use crate::message::text;
+
+/// These write the history down, and wait for no model. They are finished even when the host has gone.
+const RECORDING_METHODS: [&str; 6] =
+    ["session.open", "session.append", "session.sync", "session.rewind", "session.delete", "history.mark"];
+
+/// A response, or nothing for a notification.
+type Answer = BoxFuture<'static, Option<String>>;
+
+/// The params of `$/cancelRequest` and `$/progress`.
+#[derive(Default, Deserialize)]
+struct Reference<'a> {
+    #[serde(borrow)]
+    id: Option<&'a RawValue>,
+    token: Option<String>,
+}
+
+pub struct Dispatcher {
+    methods: Methods,
+    outbox: Arc<Outbox>,
+    host: Arc<HostCalls>,
+    batches: Batches,
+    is_shut_down: bool,
+    pub in_flight: Arc<InFlight>,
+    /// Each ends when its answer is in the outbox.
+    pub tasks: TaskTracker,
+    pub exit: Option<ExitCode>,
+}
+
+impl Dispatcher {
+    pub fn new(methods: Methods, outbox: Arc<Outbox>, host: Arc<HostCalls>) -> Dispatcher {
+        let (batches, is_shut_down, in_flight, tasks, exit) = Default::default();
+        Dispatcher { methods, outbox, host, batches, is_shut_down, in_flight, tasks, exit }
+    }
+
+    pub fn receive(&mut self, message: Vec<u8>) {
+        let mut answer = self.answer(message);
+        match (&mut answer).now_or_never() {
+            Some(response) => response.into_iter().for_each(|response| self.outbox.hold(response)),
+            None => {
+                let outbox = self.outbox.clone();
+                self.tasks.spawn(async move { answer.await.into_iter().for_each(|response| outbox.send(response)) });
+            }
+        }
+    }
+
+    fn answer(&mut self, mut message: Vec<u8>) -> Answer {
+        mend_surrogates(&mut message);
+        match envelope::parse(&message) {
+            Parsed::Single(incoming) => self.start(incoming),
+            Parsed::Batch(calls) => self.start_batch(calls),
+        }
+    }
+
+    fn start_batch(&mut self, calls: Vec<Incoming>) -> Answer {
+        let batch = self.batches.start();
+        let mut start = |incoming: Incoming| {
+            let (id, incoming) = (incoming.id().map(str::to_owned), batch.admit(incoming));
+            let (answer, batch) = (self.start(incoming), batch.clone());
+            let mut answer = answer.map(move |response| Some(batch.keep(&id?, response?))).boxed();
+            // The first poll takes the call's place in its session's queue. A second one here would run slow work.
+            match (&mut answer).now_or_never() {
+                Some(response) => ready(response).boxed(),
+                None => tokio::spawn(answer).map(|response| response.ok().flatten()).boxed(),
+            }
+        };
+        let answers: Vec<Answer> = calls.into_iter().map(&mut start).collect();
+        join_all(answers).map(move |responses| batch.join(responses.into_iter().flatten())).boxed()
+    }
+
+    fn start(&mut self, incoming: Incoming) -> Answer {
+        let (id, method, params) = match incoming {
+            Incoming::Call { id, method, params } => (id, method, params.map(RawValue::get)),
+            Incoming::Invalid { id, error } => return refusal(id, &error),
+            Incoming::Reply { id, outcome } => {
+                self.host.answer(id, outcome);
+                return ready(None).boxed();
+            }
+        };
+        let reference = || params.and_then(|params| serde_json::from_str::<Reference>(params).ok()).unwrap_or_default();
+        match method.as_str() {
+            "$/cancelRequest" => reference().id.into_iter().for_each(|id| self.in_flight.cancel(id.get())),
+            "$/progress" => self.host.progress(&reference().token.unwrap_or_default()),
+            "exit" => self.exit = Some(if self.is_shut_down { ExitCode::SUCCESS } else { ExitCode::FAILURE }),
+            _ if self.is_shut_down => {
+                let problem = "The server has shut down, and takes only `exit`";
+                return refusal(id, &errors::plain(INVALID_REQUEST_CODE, problem));
+            }
+            "shutdown" => return self.shut_down(id),
+            _ => return self.call(id, &method, params),
+        }
+        ready(id.map(null_result)).boxed()
+    }
+
+    /// Answers once every earlier request is answered, so that the host may then end the process.
+    fn shut_down(&mut self, id: Option<&str>) -> Answer {
+        self.is_shut_down = true;
+        let (earlier, response) = (std::mem::take(&mut self.tasks), id.map(null_result));
+        earlier.close();
+        async move { earlier.wait().map(|()| response).await }.boxed()
+    }
+
+    fn call(&self, id: Option<&str>, method: &str, params: Option<&str>) -> Answer {
+        let Some((method, MethodCallback::Async(handler))) = self.methods.method_with_name(method) else {
+            let problem = format!("There is no method {:?}. rpc.discover lists them.", text::head(method, 100));
+            return refusal(id, &errors::plain(METHOD_NOT_FOUND_CODE, problem));
+        };
+        let Some(ticket) = self.in_flight.admit(id, params, RECORDING_METHODS.contains(&method)) else {
+            let limit = format!("{MOST_REQUESTS} requests or {} MB", MOST_BYTES >> 20);
+            let problem = format!("At most {limit} may be in flight. Wait for some answers, and send this again.");
+            return refusal(id, &errors::too_large(problem));
+        };
+        tracing::debug!(method, id, "request");
+        let (handler, params, id) = (handler.clone(), Params::new(params).into_owned(), id.map(str::to_owned));
+        let work = async move { handler(Id::Null, params, ConnectionId(0), usize::MAX, Extensions::new()).await };
+        async move {
+            // The engine changes the store only in whole transactions, so dropping its work at any await is safe.
+            let error = match ticket.cancelled.run_until_cancelled(AssertUnwindSafe(work).catch_unwind()).await {
+                Some(Ok(response)) => {
+                    if let (None, Some(code)) = (&id, response.as_error_code()) {
+                        tracing::warn!(method, code, "a notification failed");
+                    }
+                    return id.map(|id| envelope::with_id(response.into_json(), &id));
+                }
+                Some(Err(_)) => errors::plain(
+                    INTERNAL_ERROR_CODE,
+                    format!("compactd hit a bug of its own in {method}. Nothing was half stored; please report it."),
+                ),
+                None => errors::plain(errors::CANCELLED_CODE, "The request was cancelled"),
+            };
+            id.map(|id| envelope::failure(&id, &error))
+        }
+        .boxed()
+    }
+}
+
+fn null_result(id: &str) -> String {
+    format!(r#"{{"jsonrpc":"2.0","id":{id},"result":null}}"#)
+}
+
+fn refusal(id: Option<&str>, error: &ErrorObjectOwned) -> Answer {
+    ready(id.map(|id| envelope::failure(id, error))).boxed()
+}
+
+#[cfg(test)]
+mod tests {
+    use jsonrpsee::RpcModule;
+    use serde_json::{Value, json};
+
+    use super::super::framing::Framing;
+    use super::*;
+
+    #[tokio::test]
+    async fn a_panic_costs_one_request() {
+        async fn panic_later() -> bool {
+            tokio::task::yield_now().await;
+            panic!("later")
+        }
+        let mut module = RpcModule::new(());
+        module.register_async_method("early", |_, _, _| -> std::future::Ready<bool> { panic!("at once") }).unwrap();
+        module.register_async_method("late", |_, _, _| panic_later()).unwrap();
+        module.register_async_method("sound", async |_, _, _| true).unwrap();
+        let outbox = Outbox::new(Framing::Lines);
+        let mut dispatcher = Dispatcher::new(module.into(), outbox.clone(), HostCalls::new(outbox));
+        let mut ask = async |message: Value| {
+            serde_json::from_str::<Value>(&dispatcher.answer(message.to_string().into()).await.unwrap()).unwrap()
+        };
+        let request = |method| json!({"jsonrpc": "2.0", "id": method, "method": method});
+        for method in ["early", "late"] {
+            let alone = ask(request(method)).await;
+            assert_eq!((&alone["id"], &alone["error"]["code"]), (&json!(method), &json!(-32603)));
+            let together = ask(json!([request(method), request("sound")])).await;
+            assert_eq!(together, json!([alone, {"jsonrpc": "2.0", "id": "sound", "result": true}]));
+        }
+    }
+}

@@ -1,0 +1,34 @@
+//! Reports a panic without its message, which may quote a user's text, as that of a bad slice does.
+
+use std::any::Any;
+use std::backtrace::{Backtrace, BacktraceStatus};
+
+pub fn report_without_text() {
+    std::panic::set_hook(Box::new(|panic| {
+        let place = panic.location().map(ToString::to_string);
+        let backtrace = Some(Backtrace::capture()).filter(|trace| trace.status() == BacktraceStatus::Captured);
+        let backtrace = backtrace.map(tracing::field::display);
+        tracing::error!(place, backtrace, "compactd hit a bug of its own: {}", safe_message(panic.payload()));
+    }));
+}
+
+/// Only a message that is a literal in the source is known to hold nothing of a user's.
+fn safe_message(payload: &(dyn Any + Send)) -> &'static str {
+    payload.downcast_ref().copied().unwrap_or("its message is withheld, since it may quote a conversation")
+}
+
+#[cfg(test)]
+mod tests {
+    use std::panic::catch_unwind;
+
+    use super::safe_message;
+
+    #[test]
+    fn a_message_that_may_quote_text_is_withheld() {
+        let text = String::from("é is a secret");
+        let payload = catch_unwind(|| text[1..].len()).unwrap_err();
+        assert!(payload.downcast_ref::<String>().is_some());
+        assert!(safe_message(&*payload).contains("withheld"));
+        assert_eq!(safe_message(&*catch_unwind(|| panic!("a literal")).unwrap_err()), "a literal");
+    }
+}
