@@ -41,7 +41,7 @@ impl Engine {
         let about = AboutReply { usage, prompt, model: params.model, aborted, recorded: false };
         let result =
             |seqs: Receipt, duplicate| AppendResult { first_seq: *seqs.start(), last_seq: *seqs.end(), duplicate };
-        self.write(&access, |session| {
+        self.write_in_turn(&access, |session| {
             if let Some(key) = &params.key
                 && let Some(receipt) = session.store.receipt(session.key, key)?
             {
@@ -56,6 +56,7 @@ impl Engine {
             params.key.as_deref().map_or(Ok(()), |key| session.store.insert_receipt(session.key, key, &receipt))?;
             Ok(result(receipt, false))
         })
+        .await
     }
 
     /// Lets messages be read and counted before the store is locked.

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::Engine;
 use super::slots::{Access, Cached, LastPrompt};
+use super::{Engine, step_aside};
 use crate::api::{Error, Result};
 use crate::context::{Budget, Context, Cursor, Fixed, Meter, Window};
 use crate::log::{Decision, RewriteCause};
@@ -28,20 +28,47 @@ impl Engine {
 
     /// Keeps all that `work` logs or, if it fails, none.
     pub(super) fn write<T>(&self, access: &Access, work: impl FnOnce(&mut Session) -> Result<T>) -> Result<T> {
-        let mut slot = access.slot.cached.lock();
-        // The context is out of the cache while it changes, so a panic cannot leave it ahead of the store.
-        let mut cached = slot.take();
-        let mut head = None;
-        let outcome = self.store.write(|store| {
+        self.change(access, |change| self.store.write(change), work)
+    }
+
+    /// As [`Self::write`], but leaves the thread that reads requests before it waits for another writer.
+    pub(super) async fn write_in_turn<T>(
+        &self,
+        access: &Access,
+        work: impl FnOnce(&mut Session) -> Result<T>,
+    ) -> Result<T> {
+        let mut work = Some(work);
+        let mut once = |session: &mut Session| work.take().expect("only one attempt gets the lock")(session);
+        if let Some(outcome) = self.change(access, |change| self.store.write_if_free(change), &mut once)? {
+            return Ok(outcome);
+        }
+        step_aside().await;
+        self.write(access, once)
+    }
+
+    /// Runs `work` in the transaction that `transact` begins, and keeps the cache in step with its outcome.
+    fn change<T, U>(
+        &self,
+        access: &Access,
+        transact: impl FnOnce(Box<dyn FnOnce(&Transaction) -> Result<T> + '_>) -> Result<U>,
+        work: impl FnOnce(&mut Session) -> Result<T>,
+    ) -> Result<U> {
+        let (mut slot, mut cached, mut head) = (None, None, None);
+        let outcome = transact(Box::new(|store| {
+            // The cache is locked only now, so that no read waits while this waits for another writer.
+            // The context is out of it while it changes, so a panic cannot leave it ahead of the store.
+            cached = slot.insert(access.slot.cached.lock()).take();
             self.with_session(store, access, &mut cached, |session| {
                 head = Some(session.context.head);
                 work(session)
             })
-        });
+        }));
         if let Some(Cached { key, context, .. }) = &cached {
             self.upkeep.note_write(*key, context.head.last_seq);
         }
-        *slot = cached.filter(|cached| outcome.is_ok() || Some(cached.context.head) == head);
+        if let Some(mut slot) = slot {
+            *slot = cached.filter(|cached| outcome.is_ok() || Some(cached.context.head) == head);
+        }
         outcome
     }
 
@@ -64,8 +91,10 @@ impl Engine {
 
     /// Takes in what other processes have written.
     fn catch_up(&self, store: &Transaction, key: SessionKey, cached: Option<Cached>) -> Result<Cached> {
-        let Some(mut cached) = cached.filter(|cached| cached.key == key) else {
-            return Ok(Cached { key, context: self.load(store, key, None)?, last_prompt: None });
+        let store_failures = self.store.failures();
+        let Some(mut cached) = cached.filter(|cached| (cached.key, cached.store_failures) == (key, store_failures))
+        else {
+            return Ok(Cached { key, store_failures, context: self.load(store, key, None)?, last_prompt: None });
         };
         let (known, head) = (cached.context.head, store.head(key)?);
         if known.last_decision != head.last_decision {

@@ -29,6 +29,8 @@ pub(super) struct Slot {
 
 pub(super) struct Cached {
     pub key: SessionKey,
+    /// How often the store had failed when this was read.
+    pub store_failures: u64,
     pub context: Context,
     pub last_prompt: Option<LastPrompt>,
 }
@@ -99,6 +101,8 @@ impl Slots {
     fn get(&self, name: &str) -> Arc<Slot> {
         let mut by_name = self.by_name.lock();
         let new = || {
+            // The name is the host's, of any length, and both the slot and its key hold it.
+            self.bytes.fetch_add(2 * name.len(), Relaxed);
             let (queue, stalled, cached, drafting, bytes) = Default::default();
             Arc::new(Slot { name: name.to_owned(), queue, stalled, cached, drafting, bytes })
         };
@@ -108,6 +112,7 @@ impl Slots {
                 by_name.iter().rev().find(|(_, slot)| Arc::strong_count(slot) == 1).map(|(name, _)| name.clone());
             let Some(evicted) = idle.and_then(|name| by_name.pop(&name)) else { break };
             self.weigh(&evicted, None);
+            self.bytes.fetch_sub(2 * evicted.name.len(), Relaxed);
         }
         slot
     }
@@ -119,7 +124,8 @@ impl Slots {
                 context.messages.iter().map(|message| 2 * message.json.get().len() + BYTES_PER_MESSAGE).sum();
             let written =
                 context.fixed.size.text + context.compaction().map_or(0, |compaction| compaction.summary_tokens);
-            messages + 24 * written as usize
+            let files: usize = context.fixed.setup.files.iter().map(|file| file.content.len()).sum();
+            messages + files + 24 * written as usize
         });
         self.bytes.fetch_add(bytes, Relaxed);
         self.bytes.fetch_sub(slot.bytes.swap(bytes, Relaxed), Relaxed);

@@ -3,12 +3,15 @@
 use super::{SessionKey, Transaction, signed};
 use crate::api::Result;
 
+/// A claim that ends further off than this was made before the clock was set back, and does not hold.
+const LONGEST_CLAIM_MS: i64 = 60_000;
+
 impl Transaction<'_> {
     /// Takes or renews the claim until `expires_ms`, unless another owner's still holds.
     pub fn claim(&self, session: SessionKey, owner: &str, now_ms: u64, expires_ms: u64) -> Result<bool> {
         let sql = "INSERT INTO claims SELECT id, ?2, ?4 FROM sessions WHERE id = ?1
-                   ON CONFLICT DO UPDATE SET owner = ?2, expires_ms = ?4 WHERE owner = ?2 OR expires_ms <= ?3";
-        Ok(self.execute(sql, (session.0, owner, signed(now_ms), signed(expires_ms)))? == 1)
+                   ON CONFLICT DO UPDATE SET owner = ?2, expires_ms = ?4 WHERE owner = ?2 OR expires_ms - ?3 NOT BETWEEN 1 AND ?5";
+        Ok(self.execute(sql, (session.0, owner, signed(now_ms), signed(expires_ms), LONGEST_CLAIM_MS))? == 1)
     }
 
     pub fn release_claim(&self, session: SessionKey, owner: &str) -> Result<()> {
@@ -16,8 +19,7 @@ impl Transaction<'_> {
     }
 
     pub fn is_claimed(&self, session: SessionKey, now_ms: u64) -> Result<bool> {
-        Ok(self
-            .one("SELECT 1 FROM claims WHERE session = ? AND expires_ms > ?", (session.0, signed(now_ms)), |_| Ok(()))?
-            .is_some())
+        let sql = "SELECT 1 FROM claims WHERE session = ? AND expires_ms - ? BETWEEN 1 AND ?";
+        Ok(self.one(sql, (session.0, signed(now_ms), LONGEST_CLAIM_MS), |_| Ok(()))?.is_some())
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use rusqlite::Row;
 
 use super::{SessionKey, Transaction, damaged, json_at, number_in, signed, to_json, unsigned_at};
-use crate::api::Result;
+use crate::api::{Error, ErrorKind, Result};
 use crate::log::{Compaction, Decision, DecisionNo, Logged, Seq};
 
 const SELECT: &str = "SELECT id, after_seq, time_ms, body FROM decisions";
@@ -22,7 +22,15 @@ fn from_row(row: &Row) -> Result<Logged> {
 impl Transaction<'_> {
     pub fn insert_decision(&self, session: SessionKey, logged: &Logged) -> Result<()> {
         let Logged { no, after_seq, time_ms, decision } = logged;
-        let row = (session.row(*no), signed(*after_seq), signed(*time_ms), decision.kind(), to_json(decision)?);
+        let body = to_json(decision)?;
+        // A setup holds the host's own JSON, a little deeper than it came. Stored unreadable, it would end the session.
+        if matches!(decision, Decision::Setup(_)) && serde_json::from_str::<Decision>(&body).is_err() {
+            return Err(Error::new(
+                ErrorKind::TooLarge,
+                "`system`, `tools` and `settings` may be nested 125 levels deep.",
+            ));
+        }
+        let row = (session.row(*no), signed(*after_seq), signed(*time_ms), decision.kind(), body);
         self.execute("INSERT INTO decisions VALUES (?, ?, ?, ?, ?)", row)?;
         match decision {
             Decision::Mark { seqs, mark } => seqs.iter().try_for_each(|&seq| self.set_mark(session, seq, *mark)),

@@ -1,8 +1,10 @@
 //! Checkpoints, which move the write-ahead log's pages into the store's file.
 
+use std::time::{Duration, Instant};
+
 use rusqlite::Connection;
 
-use super::schema::{APPLICATION_ID, wait_briefly};
+use super::schema::APPLICATION_ID;
 use super::{Store, failed};
 use crate::api::Result;
 
@@ -10,7 +12,9 @@ use crate::api::Result;
 const DUE_PAGES: i64 = 500;
 /// From this many, 16 MB, the write that reaches them pays for the checkpoint.
 pub(super) const MOST_PAGES: i64 = 4000;
-const RESTART_ATTEMPTS: i32 = 50;
+/// A checkpoint keeps all writers out while it waits for a reader, so it waits only this long at a time.
+const READER_PATIENCE_MS: i32 = 50;
+const PURGE_PATIENCE: Duration = Duration::from_secs(60);
 
 struct Checkpoint {
     was_blocked: bool,
@@ -43,7 +47,7 @@ impl Store {
     /// The log starts afresh only if a checkpoint ends with no write since it began. Several busy processes leave no
     /// such gap, so this makes one.
     pub fn restart_journal_if_overgrown(&self) -> Result<()> {
-        self.connected(|connection| {
+        self.connections.with(READER_PATIENCE_MS, |connection| {
             if checkpoint(connection, "NOOP")?.pages < 2 * MOST_PAGES {
                 return Ok(());
             }
@@ -52,27 +56,23 @@ impl Store {
             if pages - moved >= DUE_PAGES {
                 return Ok(());
             }
-            connection.busy_handler(Some(|attempts| attempts < RESTART_ATTEMPTS && wait_briefly(attempts)))?;
-            let outcome = checkpoint(connection, "RESTART");
-            connection.busy_handler(Some(wait_briefly))?;
-            outcome.map(drop)
+            checkpoint(connection, "RESTART").map(drop)
         })
     }
 
     /// Empties the write-ahead log, which still holds the pages of whatever was just deleted.
     pub fn purge_journal(&self) -> Result<()> {
-        self.connected(|connection| {
-            for attempts in 0.. {
-                match checkpoint(connection, "TRUNCATE")? {
-                    Checkpoint { was_blocked: false, .. } => return Ok(()),
-                    // SQLite waits for readers and writers, but not for another checkpoint.
-                    Checkpoint { pages: -1, .. } if wait_briefly(attempts) => {}
-                    _ => break,
+        self.connections.with(READER_PATIENCE_MS, |connection| {
+            let deadline = Instant::now() + PURGE_PATIENCE;
+            while checkpoint(connection, "TRUNCATE")?.was_blocked {
+                if Instant::now() > deadline {
+                    return Err(failed(
+                        "the session is deleted, but another program keeps reading, so its text stays in the files until the next delete",
+                    ));
                 }
+                std::thread::sleep(Duration::from_millis(READER_PATIENCE_MS as u64));
             }
-            Err(failed(
-                "the session is deleted, but its text stays in the write-ahead log until another program stops reading",
-            ))
+            Ok(())
         })
     }
 }

@@ -1,6 +1,7 @@
 //! The only SQL: an append-only log of each session, in one SQLite file that several processes may share.
 
 mod claims;
+mod connections;
 mod decisions;
 mod imports;
 mod index;
@@ -11,17 +12,20 @@ mod schema;
 mod sessions;
 
 use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::Relaxed;
 
 use parking_lot::Mutex;
-use rusqlite::{Connection, OptionalExtension, Params, Row};
+use rusqlite::{Connection, ErrorCode, OptionalExtension, Params, Row};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::api::{Error, ErrorKind, Result};
 use crate::config::Durability;
+use connections::Connections;
 pub use index::{Index, IndexEntry, Order};
 pub use messages::{Receipt, Standing, Stored};
 pub use models::Knowledge;
+use schema::PATIENCE_MS;
 
 /// A session's number in the store. It is never used again, so a cache can tell a deleted session from its successor.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -43,56 +47,53 @@ fn number_in(row: i64) -> u64 {
 }
 
 pub struct Store {
-    path: PathBuf,
-    durability: Durability,
-    /// Opened at first use, and again after a failure to open.
-    connection: Mutex<Option<Connection>>,
+    connections: Connections,
+    /// This process's writers queue here, where they need not poll as they do for SQLite's lock.
+    writer: Mutex<()>,
 }
 
 impl Store {
+    /// Touches no file.
     pub fn new(path: PathBuf, durability: Durability) -> Store {
-        Store { path, durability, connection: Mutex::new(None) }
+        Store { connections: Connections::new(path, durability), writer: Mutex::new(()) }
     }
 
     pub fn path(&self) -> &Path {
-        &self.path
+        &self.connections.path
+    }
+
+    /// After a failure the file may be another one, so what was read under a lower count is void.
+    pub fn failures(&self) -> u64 {
+        self.connections.failures.load(Relaxed)
     }
 
     /// Runs `work` on one unchanging state of the store.
     pub fn read<T>(&self, work: impl FnOnce(&Transaction) -> Result<T>) -> Result<T> {
-        self.transact("BEGIN", work)
+        self.connected(|connection| Transaction::begin(connection, "BEGIN")?.run(work))
     }
 
     /// Runs `work` as the store's only writer, and keeps all that it wrote or, if it fails, none.
     pub fn write<T>(&self, work: impl FnOnce(&Transaction) -> Result<T>) -> Result<T> {
-        // A deferred transaction that turns to writing fails at once if another process wrote first.
-        self.transact("BEGIN IMMEDIATE", work)
+        let _only_writer = self.writer.lock();
+        self.connected(|connection| Transaction::begin(connection, BEGIN_WRITING)?.run(work))
     }
 
-    fn transact<T>(&self, begin: &str, work: impl FnOnce(&Transaction) -> Result<T>) -> Result<T> {
-        self.connected(|connection| {
-            let transaction = Transaction(connection);
-            transaction.execute(begin, [])?;
-            let outcome = work(&transaction)?;
-            transaction.execute("COMMIT", [])?;
-            Ok(outcome)
+    /// As [`Self::write`], but does nothing if it would have to wait for another writer.
+    pub fn write_if_free<T>(&self, work: impl FnOnce(&Transaction) -> Result<T>) -> Result<Option<T>> {
+        let Some(_only_writer) = self.writer.try_lock() else { return Ok(None) };
+        self.connections.with(0, |connection| match Transaction::begin(connection, BEGIN_WRITING) {
+            Err(error) if is_busy(&error) => Ok(None),
+            transaction => transaction?.run(work).map(Some),
         })
     }
 
-    fn connected<T>(&self, work: impl FnOnce(&mut Connection) -> Result<T>) -> Result<T> {
-        let mut slot = self.connection.lock();
-        let outcome = match &mut *slot {
-            Some(connection) => work(connection),
-            None => schema::open(&self.path, self.durability).and_then(|connection| work(slot.insert(connection))),
-        };
-        outcome.map_err(|error| match error.kind {
-            ErrorKind::StoreFailed => {
-                Error { message: format!("The store {} failed: {}", self.path.display(), error.message), ..error }
-            }
-            _ => error,
-        })
+    fn connected<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        self.connections.with(PATIENCE_MS, work)
     }
 }
+
+/// A deferred transaction that turns to writing fails at once if another process wrote first.
+const BEGIN_WRITING: &str = "BEGIN IMMEDIATE";
 
 /// The store's queries, each in the file of its table. Dropped before its commit, it rolls back.
 pub struct Transaction<'a>(&'a Connection);
@@ -107,6 +108,16 @@ impl Drop for Transaction<'_> {
 }
 
 impl Transaction<'_> {
+    fn begin<'a>(connection: &'a Connection, sql: &str) -> rusqlite::Result<Transaction<'a>> {
+        connection.prepare_cached(sql)?.execute([]).map(|_| Transaction(connection))
+    }
+
+    fn run<T>(self, work: impl FnOnce(&Transaction) -> Result<T>) -> Result<T> {
+        schema::check_still_current(&self)?;
+        let outcome = work(&self)?;
+        self.execute("COMMIT", []).map(|_| outcome)
+    }
+
     fn execute(&self, sql: &str, params: impl Params) -> Result<usize> {
         Ok(self.0.prepare_cached(sql)?.execute(params)?)
     }
@@ -137,8 +148,23 @@ impl Transaction<'_> {
 
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Error {
-        failed(error)
+        let advice = match error.sqlite_error_code() {
+            Some(ErrorCode::DiskFull) => "Free some space, and try again",
+            Some(ErrorCode::SystemIoFailure) => "The disk may be full or failing, or a quota or size limit is reached",
+            Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen) => {
+                "The file and its folder must be writable by this user"
+            }
+            Some(ErrorCode::NotADatabase) => "Choose another path. The file was not changed",
+            Some(ErrorCode::DatabaseCorrupt) => "Restore a backup, or move it aside to start a new store",
+            Some(ErrorCode::DatabaseBusy) => "Another program has held its lock for a minute",
+            _ => return failed(error),
+        };
+        failed(format!("{error}. {advice}"))
     }
+}
+
+fn is_busy(error: &rusqlite::Error) -> bool {
+    error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
 }
 
 fn failed(cause: impl std::fmt::Display) -> Error {

@@ -5,9 +5,11 @@ use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::time::Duration;
 
-use rusqlite::{Connection, ErrorCode, OpenFlags};
+use parking_lot::Mutex;
+use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
+use rusqlite::{Connection, MAIN_DB, OpenFlags};
 
-use super::{Transaction, failed};
+use super::{BEGIN_WRITING, Transaction, failed, is_busy};
 use crate::api::Result;
 use crate::config::Durability;
 
@@ -16,8 +18,8 @@ pub(super) const APPLICATION_ID: i32 = 0x636D_7064;
 /// Step `n` takes a store from version `n` to `n + 1`. A released step never changes.
 const MIGRATIONS: [&str; 1] = [include_str!("migrations/1.sql")];
 const BUSY_PAUSE: Duration = Duration::from_millis(1);
-/// With the pause, about a minute.
-const BUSY_ATTEMPTS: i32 = 55_000;
+/// How many of those pauses a lock is waited for.
+pub(super) const PATIENCE_MS: i32 = 60_000;
 
 pub(super) fn open(path: &Path, durability: Durability) -> Result<Connection> {
     create_private(path).map_err(failed)?;
@@ -26,8 +28,19 @@ pub(super) fn open(path: &Path, durability: Durability) -> Result<Connection> {
     // SQLite's own handler backs off to 100 ms, which lets busier processes starve this one.
     connection.busy_handler(Some(wait_briefly))?;
     connection.set_prepared_statement_cache_capacity(64);
-    // Nothing is written before this check, so a file that is not ours stays as it is.
-    let is_current = version(&connection)? == MIGRATIONS.len();
+    // Reading would leave read-only journal files behind, which outlast the cure.
+    if connection.is_readonly(MAIN_DB)? {
+        return Err(failed("it is read-only. The file and its folder must be writable by this user"));
+    }
+    // Nothing is written before this check, not even on closing, so a file that is not ours stays as it is.
+    connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    let version = version(&connection)?;
+    connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
+    #[cfg(unix)]
+    if version == 0 {
+        // The empty file may be the host's. A file system without modes refuses, and is no less private for it.
+        let _ = std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o600));
+    }
     use_wal(&connection)?;
     connection.pragma_update(None, "synchronous", if durability == Durability::Power { "FULL" } else { "NORMAL" })?;
     // On macOS a plain fsync stops at the drive's cache.
@@ -36,7 +49,7 @@ pub(super) fn open(path: &Path, durability: Durability) -> Result<Connection> {
     connection.pragma_update(None, "secure_delete", true)?;
     connection.pragma_update(None, "wal_autocheckpoint", super::journal::MOST_PAGES)?;
     connection.pragma_update(None, "journal_size_limit", 16 << 20)?;
-    if !is_current {
+    if version < MIGRATIONS.len() {
         migrate(&connection)?;
     }
     Ok(connection)
@@ -44,7 +57,7 @@ pub(super) fn open(path: &Path, durability: Durability) -> Result<Connection> {
 
 pub(super) fn wait_briefly(attempts: i32) -> bool {
     std::thread::sleep(BUSY_PAUSE);
-    attempts < BUSY_ATTEMPTS
+    attempts < PATIENCE_MS
 }
 
 /// SQLite gives its journal the permissions of the store itself.
@@ -56,8 +69,12 @@ fn create_private(path: &Path) -> io::Result<()> {
         std::os::unix::fs::OpenOptionsExt::mode(&mut file, 0o600);
     }
     path.parent().map_or(Ok(()), |parent| folder.recursive(true).create(parent))?;
-    match file.write(true).create_new(true).open(path) {
+    // Closing any handle on the file drops all of this process's locks on it, so no thread may connect meanwhile.
+    static CREATING: Mutex<()> = Mutex::new(());
+    let _alone = CREATING.lock();
+    match file.write(true).create_new(true).open(path).map(drop) {
         Err(error) if error.kind() != ErrorKind::AlreadyExists => Err(error),
+        _ if !path.is_file() => Err(io::Error::other("it is not a regular file. Choose another path")),
         _ => Ok(()),
     }
 }
@@ -77,11 +94,19 @@ fn version(connection: &Connection) -> Result<usize> {
     }
 }
 
+/// A newer compactd may upgrade the store while this one has it open.
+pub(super) fn check_still_current(store: &Transaction) -> Result<()> {
+    match store.one("PRAGMA user_version", [], |row| row.get::<_, u32>(0))? {
+        Some(version) if version as usize == MIGRATIONS.len() => Ok(()),
+        _ => version(store.0).and(Err(failed("its format changed while it was open. Try again"))),
+    }
+}
+
 /// When two processes switch a new file at once, SQLite refuses one of them without calling its busy handler.
 fn use_wal(connection: &Connection) -> Result<()> {
     for attempts in 0.. {
         match connection.pragma_update(None, "journal_mode", "WAL") {
-            Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) && wait_briefly(attempts) => {}
+            Err(error) if is_busy(&error) && wait_briefly(attempts) => {}
             outcome => return Ok(outcome?),
         }
     }
@@ -89,8 +114,7 @@ fn use_wal(connection: &Connection) -> Result<()> {
 }
 
 fn migrate(connection: &Connection) -> Result<()> {
-    let transaction = Transaction(connection);
-    transaction.execute("BEGIN IMMEDIATE", [])?;
+    let transaction = Transaction::begin(connection, BEGIN_WRITING)?;
     // Another process may have done it while this one waited.
     for step in &MIGRATIONS[version(connection)?..] {
         connection.execute_batch(step)?;
