@@ -7,6 +7,7 @@ mod import;
 mod mock_provider;
 mod overflow_story;
 mod providers;
+mod reliability;
 mod repairs;
 mod schemas;
 mod search;

@@ -29,8 +29,9 @@ impl Folder {
     }
 
     /// `compactd` on this folder's store and config, with nothing of the user's environment.
+    /// `COMPACTD` may hold the full path of another build to test.
     pub fn command(&self) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_compactd"));
+        let mut command = Command::new(std::env::var_os("COMPACTD").unwrap_or(env!("CARGO_BIN_EXE_compactd").into()));
         command.env_clear().env("HOME", self.0.path()).current_dir(self.0.path());
         command.args(["--db", "store.db", "--config", "config.json"]);
         command
@@ -79,6 +80,12 @@ impl Server {
     /// The next message, unless the server ends or stays silent for this long.
     pub fn receive_within(&mut self, patience: Duration) -> Option<Value> {
         self.lines.recv_timeout(patience).ok().map(|line| serde_json::from_str(&line).unwrap())
+    }
+
+    /// All that a server that has ended wrote and is still unread, but for a last line that its death cut short.
+    pub fn rest(&mut self) -> Vec<Value> {
+        let unread = self.lines.iter().map_while(|line| serde_json::from_str(&line).ok());
+        self.inbox.drain(..).chain(unread).collect()
     }
 
     /// Sends a request without waiting for its answer, and returns its id.
