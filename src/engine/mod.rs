@@ -53,8 +53,6 @@ pub trait Host: Send + Sync {
 
 pub struct Engine {
     store: Store,
-    /// The same file through a second connection, so that a search holds up no turn.
-    search_store: Store,
     upkeep: upkeep::Upkeep,
     config: Config,
     host: Arc<dyn Host>,
@@ -68,10 +66,10 @@ pub struct Engine {
 impl Engine {
     /// Touches no file: the store is opened at first use.
     pub fn new(store_path: PathBuf, config: Config, host: Arc<dyn Host>) -> Arc<Engine> {
+        let store = Store::new(store_path, config.store.durability);
         Arc::new(Engine {
-            search_store: Store::new(store_path.clone(), config.store.durability),
-            upkeep: upkeep::Upkeep::new(Store::new(store_path.clone(), config.store.durability)),
-            store: Store::new(store_path, config.store.durability),
+            upkeep: upkeep::Upkeep::new(store.for_housework()),
+            store,
             config,
             host,
             slots: slots::Slots::default(),

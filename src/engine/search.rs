@@ -50,7 +50,7 @@ impl Engine {
         // What other processes append while the index catches up is not waited for.
         let mut wanted = None;
         loop {
-            let found = self.search_store.read(|store| {
+            let found = self.store.read(|store| {
                 let Some(index) = store.index(session)? else { return Ok(Some(Vec::new())) };
                 if index.last_seq < *wanted.get_or_insert(store.head(session)?.last_seq) {
                     return Ok(None);
@@ -61,7 +61,7 @@ impl Engine {
             if let Some(found) = found {
                 return Ok(found);
             }
-            index_batch(&self.search_store, session, Seq::MAX)?;
+            index_batch(&self.store, session, Seq::MAX)?;
             step_aside().await;
         }
     }

@@ -15,6 +15,7 @@ use crate::config::Durability;
 pub(super) struct Connections {
     pub path: PathBuf,
     durability: Durability,
+    may_create: bool,
     /// The last one used is used next, since it has the warmest cache.
     idle: Mutex<Vec<Open>>,
     /// Each failure closes the connections, so that the next request meets the file as it is by then.
@@ -29,7 +30,11 @@ struct Open {
 
 impl Connections {
     pub fn new(path: PathBuf, durability: Durability) -> Connections {
-        Connections { path, durability, idle: Mutex::default(), failures: 0.into() }
+        Connections { path, durability, may_create: true, idle: Mutex::default(), failures: 0.into() }
+    }
+
+    pub fn without_creating(&self) -> Connections {
+        Connections { may_create: false, ..Connections::new(self.path.clone(), self.durability) }
     }
 
     /// Runs `work` on a connection that waits about `patience_ms` for a lock.
@@ -53,6 +58,9 @@ impl Connections {
     }
 
     fn open(&self) -> Result<Open> {
+        if self.may_create {
+            schema::create_private(&self.path).map_err(failed)?;
+        }
         let mut connection = schema::open(&self.path, self.durability)?;
         let patience_ms = Arc::new(AtomicI32::new(PATIENCE_MS));
         let patience = patience_ms.clone();

@@ -58,6 +58,11 @@ impl Store {
         Store { connections: Connections::new(path, durability), writer: Mutex::new(()) }
     }
 
+    /// The same file, for work that nobody waits for, and that must not bring back a store that was deleted.
+    pub fn for_housework(&self) -> Store {
+        Store { connections: self.connections.without_creating(), writer: Mutex::new(()) }
+    }
+
     pub fn path(&self) -> &Path {
         &self.connections.path
     }

@@ -22,7 +22,6 @@ const BUSY_PAUSE: Duration = Duration::from_millis(1);
 pub(super) const PATIENCE_MS: i32 = 60_000;
 
 pub(super) fn open(path: &Path, durability: Durability) -> Result<Connection> {
-    create_private(path).map_err(failed)?;
     let mut connection =
         Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
     // SQLite's own handler backs off to 100 ms, which lets busier processes starve this one.
@@ -60,8 +59,8 @@ pub(super) fn wait_briefly(attempts: i32) -> bool {
     attempts < PATIENCE_MS
 }
 
-/// SQLite gives its journal the permissions of the store itself.
-fn create_private(path: &Path) -> io::Result<()> {
+/// Makes an empty file if there is none. SQLite gives its journal the permissions of the store itself.
+pub(super) fn create_private(path: &Path) -> io::Result<()> {
     let (mut folder, mut file) = (DirBuilder::new(), OpenOptions::new());
     #[cfg(unix)]
     {
