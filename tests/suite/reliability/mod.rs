@@ -4,6 +4,7 @@
 mod crashes;
 #[cfg(unix)]
 mod files;
+mod first_format;
 mod fuzz;
 mod hosts;
 mod limits;

@@ -1,0 +1,177 @@
+//! `format-1.db` was written by the first version. Every later one must open it, and find the same in it.
+//!
+//! The file never changes once that version is released. A later format adds a fixture of its own.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+
+use super::*;
+
+const NOW_MS: u64 = 1_800_000_000_000;
+const DECISION_KINDS: &str =
+    "compaction doubtedUsage draft failure flush mark refusal rewind rewrite setup shortening usage void";
+
+fn fixture() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/suite/reliability/format-1.db")
+}
+
+/// Calls a method at the fixture's time.
+fn call(server: &mut Server, session: &str, method: &str, mut params: Value) -> Value {
+    (params["sessionId"], params["nowMs"]) = (session.into(), NOW_MS.into());
+    server.call(method, params)
+}
+
+#[test]
+fn a_store_of_the_first_format_opens_whole() {
+    let folder = folder();
+    std::fs::copy(fixture(), folder.path("store.db")).unwrap();
+    let (mut server, mut found) = (Server::in_folder(&folder), String::new());
+    for listed in server.call("session.list", json!({}))["sessions"].as_array().unwrap() {
+        let session = listed["sessionId"].as_str().unwrap();
+        let mut ask = |method, params| call(&mut server, session, method, params);
+        let mut list = |title: &str, entries: &Value| {
+            entries.as_array().unwrap().iter().for_each(|entry| found += &format!("{title} {entry}\n"));
+        };
+        list("\nsession", &json!([[&listed["sessionId"], &listed["format"], &listed["model"], &listed["messages"]]]));
+        list("history", &ask("history.get", json!({"from": 1, "includeRewound": true}))["messages"]);
+        let prompt = ask("context.assemble", json!({}));
+        list("request", &json!([prompt["request"]]));
+        list("view", &prompt["messages"]);
+        for query in ["graft_17.txt", "ripening pears"] {
+            let hits = ask("history.search", json!({"query": query}))["hits"].take();
+            let seqs: BTreeSet<_> = hits.as_array().unwrap().iter().map(|hit| hit["seq"].as_u64()).collect();
+            list("search", &json!([{query: seqs}]));
+        }
+        // An export reads every decision, also those that no view rests on any more.
+        list("decisions", &json!([ask("session.export", json!({}))["decisions"]]));
+    }
+    insta::assert_snapshot!("contents", found.trim_start());
+
+    let retry = json!({"messages": opening_words(), "key": "first"});
+    assert_eq!(call(&mut server, "s", "session.append", retry)["duplicate"], true);
+    call(&mut server, "s", "session.append", json!({"messages": [note(0)]}));
+    assert_eq!(call(&mut server, "s", "compact", json!({"keepRecentTokens": 0}))["compacted"], true);
+    assert_intact(&folder);
+    assert_eq!(decision_kinds(&folder), DECISION_KINDS);
+}
+
+fn decision_kinds(folder: &Folder) -> String {
+    let sql = "SELECT group_concat(kind, ' ') FROM (SELECT DISTINCT kind FROM decisions ORDER BY kind)";
+    database(folder).query_row(sql, [], |row| row.get(0)).unwrap()
+}
+
+fn opening_words() -> Value {
+    json!([{"role": "user", "content": "Keep the orchard's book. Never use sprays. 梨 🍐", "hostField": 1.50}])
+}
+
+/// A request, a call, its result and a reply.
+fn tool_turn(format: &str, result: &str) -> Value {
+    let (ask, reply, path) = ("When do the pears ripen?", "They ripen in October.", json!({"path": "graft_17.txt"}));
+    match format {
+        "anthropic" => json!([
+            {"role": "user", "content": ask},
+            {"role": "assistant", "content": [
+                {"type": "thinking", "thinking": "The book will say.", "signature": "c2lnbmVk"},
+                {"type": "tool_use", "id": "toolu_1", "name": "read", "input": path},
+            ]},
+            {"role": "user", "content": [{"type": "tool_result", "tool_use_id": "toolu_1", "content": result}]},
+            {"role": "assistant", "content": [{"type": "text", "text": reply}]},
+        ]),
+        "gemini" => json!([
+            {"role": "user", "parts": [{"text": ask}]},
+            {"role": "model", "parts": [{"functionCall": {"name": "read", "args": path}, "thoughtSignature": "c2lnbmVk"}]},
+            {"role": "user", "parts": [{"functionResponse": {"name": "read", "response": {"output": result}}}]},
+            {"role": "model", "parts": [{"text": reply}]},
+        ]),
+        "openai-responses" => json!([
+            {"role": "user", "content": ask},
+            {"type": "function_call", "call_id": "call_1", "name": "read", "arguments": path.to_string()},
+            {"type": "function_call_output", "call_id": "call_1", "output": result},
+            {"role": "assistant", "content": reply},
+        ]),
+        _ => json!([
+            {"role": "user", "content": ask},
+            {"role": "assistant", "content": null, "tool_calls": [
+                {"id": "call_1", "type": "function", "function": {"name": "read", "arguments": path.to_string()}},
+            ]},
+            {"role": "tool", "tool_call_id": "call_1", "content": result},
+            {"role": "assistant", "content": reply},
+        ]),
+    }
+}
+
+/// Makes a request while playing the host's summariser, and returns once `event` has been told.
+fn with_summarizer(server: &mut Server, method: &str, mut params: Value, summary: &str, event: &str) {
+    (params["sessionId"], params["nowMs"]) = ("s".into(), NOW_MS.into());
+    server.inbox.clear();
+    let id = server.send(method, params);
+    loop {
+        let message = wait_for(server, |message| message.get("method").is_some());
+        if message["params"]["type"] == event {
+            return drop(response(server, id));
+        } else if message["method"] == "summarizer.complete" {
+            answer(server, &message, if message["params"]["purpose"] == "summary" { summary } else { "NO_REPLY" });
+        }
+    }
+}
+
+/// Takes session "s" through every kind of decision.
+fn write_long_session(server: &mut Server) {
+    let s = |server: &mut Server, method, params| call(server, "s", method, params);
+    let (files, settings) =
+        (json!([{"name": "RULES.md", "content": "No sprays."}]), json!({"compaction": {"ahead": false}}));
+    s(server, "session.open", opening("s"));
+    s(server, "session.open", json!({"system": "You keep an orchard.", "files": files, "settings": settings}));
+    s(server, "session.append", json!({"messages": opening_words(), "key": "first"}));
+    let tokens = s(server, "context.assemble", json!({}))["tokens"]["total"].take();
+    s(
+        server,
+        "session.append",
+        json!({"messages": [note(1)], "usage": {"prompt_tokens": tokens, "completion_tokens": 90}}),
+    );
+    s(server, "session.append", json!({"messages": tool_turn("openai-chat", "Row 4: Comice, grafted in March.")}));
+    s(server, "session.append", json!({"messages": notes(2..23)}));
+    s(server, "context.assemble", json!({}));
+    s(
+        server,
+        "session.append",
+        json!({"messages": [note(23)], "usage": {"prompt_tokens": 5, "completion_tokens": 90}}),
+    );
+    s(server, "history.mark", json!({"seq": 1, "as": "pinned"}));
+    s(server, "history.mark", json!({"seq": 8, "as": "excluded"}));
+    s(server, "compact", json!({"keepRecentTokens": 1500}));
+    offer_summarizer(server);
+    s(server, "session.open", json!({"memoryDir": "/orchard/memory"}));
+    with_summarizer(server, "context.assemble", json!({"tokenBudget": 3000}), SUMMARY, "memoryFlush");
+    s(server, "session.open", json!({"memoryDir": null}));
+    with_summarizer(server, "compact", compacting(), "", "compactionFailed");
+    with_summarizer(server, "compact", compacting(), SUMMARY, "compactionFinished");
+    s(server, "session.append", json!({"messages": notes(24..34)}));
+    s(server, "compact", json!({"keepRecentTokens": 0, "summarizer": "digest"}));
+    s(server, "session.rewind", json!({"to": 34}));
+    s(server, "context.recover", json!({"error": {"status": 429, "body": "Rate limit reached"}}));
+    s(server, "session.append", json!({"messages": tool_turn("openai-chat", &"a ripe pear, ".repeat(700))}));
+    s(server, "history.search", json!({"query": "pears"}));
+}
+
+#[test]
+#[ignore = "writes the fixture"]
+fn write_the_fixture() {
+    let mut server = Server::new();
+    write_long_session(&mut server);
+    let models = [
+        ("anthropic", "anthropic/claude-sonnet-4-5"),
+        ("gemini", "google/gemini-2.5-pro"),
+        ("openai-responses", "openai/gpt-5"),
+    ];
+    for (format, model) in models {
+        call(&mut server, format, "session.open", json!({"format": format, "model": model, "contextWindow": 32768}));
+        call(&mut server, format, "session.append", json!({"messages": tool_turn(format, "Row 4: Comice.")}));
+    }
+    call(&mut server, "anthropic", "session.reset", json!({}));
+    server.process.stdin = None;
+    assert_eq!(exit_code(&mut server.process), Some(0));
+    assert_eq!(decision_kinds(&server.folder), DECISION_KINDS);
+    database(&server.folder).execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").unwrap();
+    std::fs::copy(server.folder.path("store.db"), fixture()).unwrap();
+}
