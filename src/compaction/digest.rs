@@ -9,13 +9,14 @@ use super::{Allowance, ledger};
 use crate::context::{identifiers, secrets};
 use crate::log::{Action, Ledger, Narrative, Outcome, Quote, Seq, TouchedFile};
 use crate::message::text::{head, one_line};
-use crate::tokens::count;
+use crate::tokens::{count, head_within};
 
 /// The share of the ledger that is set aside for identifiers, if they need it.
 const INDEX_PERCENT: u64 = 55;
 /// What the tags around a user's message take.
 const WRAPPER_TOKENS: u64 = 13;
 const EXCERPT_TOKENS: u64 = 40;
+const REMARK_TOKENS: u64 = 50;
 
 #[derive(Clone, Copy)]
 pub enum Occasion {
@@ -165,9 +166,11 @@ fn conclusions(quotes: &mut Vec<Quote>, room: &mut Room) -> String {
     // The last thing said tells where the work stands. After it, answers say more than remarks between calls.
     let newest = quotes.last().map(|quote| quote.handle);
     let last_answer = quotes.iter().rfind(|quote| quote.ends_turn).map(|quote| quote.handle);
-    let longest = room.0 as usize * 3 / 2;
+    let longest = room.0 * 3 / 8;
     for quote in quotes.iter_mut() {
-        let characters = if [newest, last_answer].contains(&Some(quote.handle)) { longest } else { longest.min(200) };
+        let is_latest = [newest, last_answer].contains(&Some(quote.handle));
+        let tokens = if is_latest { longest } else { longest.min(REMARK_TOKENS) };
+        let characters = head_within(&quote.text, tokens).chars().count();
         quote.text = one_line(&secrets::redact(head(&quote.text, 2 * characters)), characters);
     }
     let urgency = |quote: &Quote| if Some(quote.handle) == newest { 2 } else { quote.ends_turn.into() };
