@@ -34,7 +34,11 @@ def ahead(bench: Bench) -> None:
                 times.append(host.elapsed)
             assert prompt["events"][0]["summarySource"] == "model"
             rows.append(["on" if is_on else "off", str(len(times)), milliseconds(max(times))])
-    table(f"A summariser that takes {SUMMARY_SECONDS} s, and a turn each second", ["`ahead`", "Turns", "Slowest, ms"], rows)
+    table(
+        f"A summariser that takes {SUMMARY_SECONDS} s, and a turn each second",
+        ["`ahead`", "Turns", "Slowest, ms"],
+        rows,
+    )
 
 
 def summarize(host: Host, request: Json) -> None:
@@ -67,7 +71,13 @@ def search(bench: Bench) -> None:
             server.seed(Generated(seed=3).steps(), 100)
         small = [times(server, "history.search", query=QUESTION) for server in (alone, host)]
         rows.append(["A question in a small session, alone in its store", spread(small[0]), "1×"])
-        rows.append(["The same beside the large one", spread(small[1]), f"{percentile(small[1], 50) / percentile(small[0], 50):.1f}×"])
+        rows.append(
+            [
+                "The same beside the large one",
+                spread(small[1]),
+                f"{percentile(small[1], 50) / percentile(small[0], 50):.1f}×",
+            ]
+        )
     table(f"Search with {large:,} stored messages", ["", "p50 / p99, ms", "Ratio"], rows)
 
 
@@ -84,7 +94,9 @@ def large_import(bench: Bench) -> None:
         _, status, usage = os.wait4(process.pid, 0)
         seconds = time.perf_counter() - started
         assert status == 0
-        rows.append([f"{megabytes} MB", f"{seconds:.1f}", f"{megabytes / seconds:.0f}", f"{usage.ru_maxrss / 1024:.0f}"])
+        rows.append(
+            [f"{megabytes} MB", f"{seconds:.1f}", f"{megabytes / seconds:.0f}", f"{usage.ru_maxrss / 1024:.0f}"]
+        )
     table("Import", ["Transcript", "Seconds", "MB/s", "Peak memory, MB"], rows)
 
 

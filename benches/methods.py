@@ -4,6 +4,7 @@ import subprocess
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from itertools import islice
 from pathlib import Path
 
 from host import OPENING, Bench, Host, command, spread, table
@@ -19,7 +20,10 @@ Times = dict[str, list[float]]
 
 def run(bench: Bench) -> None:
     sizes = bench.sizes(100, 10_000, 1_000_000)
-    for title, measure in (("Commands, as whole processes", time_commands), ("Methods, through the pipes", time_methods)):
+    for title, measure in (
+        ("Commands, as whole processes", time_commands),
+        ("Methods, through the pipes", time_methods),
+    ):
         columns = [measure(bench, bench.store(size)) for size in sizes]
         rows = [[name, *(spread(column[name]) for column in columns)] for name in columns[0]]
         table(f"{title}: p50 / p99 in ms, by stored messages", ["", *(f"{size:,}" for size in sizes)], rows)
@@ -56,13 +60,15 @@ def time_methods(bench: Bench, store: Path) -> Times:
             plain("session.rewind", 1, to=last_seq)
             successor = host.call("session.reset")["sessionId"]
             times["`session.reset`"].append(host.elapsed)
-            timed("`session.delete`, a new session", 1, lambda name=successor: host.exchange(("session.delete", {"sessionId": name})))
+            host.exchange(("session.delete", {"sessionId": successor}))
+            times["`session.delete`, a new session"].append(host.elapsed)
         for _ in range(SLOW_ROUNDS):
             host.turn([message for _ in range(40) for message in next(bench.steps)])
             plain("context.recover", 1, ", an overflow", error=OVERFLOW)
         for kind in KINDS:
-            steps = Generated(seed=2).steps(kind)
-            timed(f"A turn: {kind}", 3 * ROUNDS, lambda steps=steps: host.turn(next(steps)))
+            for step in islice(Generated(seed=2).steps(kind), 3 * ROUNDS):
+                host.turn(step)
+                times[f"A turn: {kind}"].append(host.elapsed)
 
         # These two are given, or give back, a whole history, so they are timed on one of fixed length.
         host.session = "synced"

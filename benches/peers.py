@@ -20,7 +20,12 @@ ROUNDS = 3
 TIMED_TURNS = 200
 SIDES = {
     "node": {"process": "compactd, `process`", "power": "compactd, `power`", "pi": "pi", "openclaw": "OpenClaw"},
-    "python": {"process": "compactd, `process`", "power": "compactd, `power`", "langgraph": "LangGraph", "agents": "Agents SDK"},
+    "python": {
+        "process": "compactd, `process`",
+        "power": "compactd, `power`",
+        "langgraph": "LangGraph",
+        "agents": "Agents SDK",
+    },
 }
 
 
@@ -29,11 +34,13 @@ def install() -> dict[str, list[str]]:
     INSTALLED.mkdir(parents=True, exist_ok=True)
     for name in ("package.json", "driver.mjs"):
         shutil.copy(DRIVERS / name, INSTALLED)
-    quietly = {"check": True, "stdout": sys.stderr, "cwd": INSTALLED}
-    subprocess.run(["npm", "install", "--no-audit", "--no-fund"], **quietly)
-    subprocess.run([sys.executable, "-m", "venv", "venv"], **quietly)
     python = str(INSTALLED / "venv/bin/python")
-    subprocess.run([python, "-m", "pip", "install", "--quiet", "-r", DRIVERS / "requirements.txt"], **quietly)
+    for step in (
+        ["npm", "install", "--no-audit", "--no-fund"],
+        [sys.executable, "-m", "venv", "venv"],
+        [python, "-m", "pip", "install", "--quiet", "-r", str(DRIVERS / "requirements.txt")],
+    ):
+        subprocess.run(step, check=True, stdout=sys.stderr, cwd=INSTALLED)
     return {"node": ["node", str(INSTALLED / "driver.mjs")], "python": [python, str(DRIVERS / "driver.py")]}
 
 
@@ -52,8 +59,14 @@ def run(bench: Bench) -> None:
             turn = {side: percentile([time for run in runs[side] for time in run["turns"]], 50) for side in sides}
             for side, name in sides.items():
                 slowest = percentile([time for run in runs[side] for time in run["turns"]], 99)
-                resume, megabytes = (percentile([run[figure] for run in runs[side]], 50) for figure in ("resume", "megabytes"))
-                leads = "" if side in ("process", "power") else f"{turn[side] / turn['process']:.1f}× / {turn[side] / turn['power']:.1f}×"
+                resume, megabytes = (
+                    percentile([run[figure] for run in runs[side]], 50) for figure in ("resume", "megabytes")
+                )
+                leads = (
+                    ""
+                    if side in ("process", "power")
+                    else f"{turn[side] / turn['process']:.1f}× / {turn[side] / turn['power']:.1f}×"
+                )
                 times = f"{milliseconds(turn[side])} / {milliseconds(slowest)}"
                 rows.append([f"{name} ({language})", times, leads, milliseconds(resume), f"{megabytes:.0f}"])
         header = ["", "Turn p50 / p99, ms", "Our lead, `process` / `power`", "Start and resume, ms", "Peak MB"]

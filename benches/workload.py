@@ -14,12 +14,16 @@ CHINESE = (
     "我们需要 先检查 订单的 退款记录 然后 按地区 汇总 销售额 如果 数据库 连接失败 请不要 重新启动 服务 "
     "这个函数 返回的 结果 和文档 不一致 测试 已经通过 但是 还没有 部署到 生产环境 用户反馈 页面加载 太慢 "
     "可能是 缓存 没有生效 明天上午 开会讨论 下一个版本的 计划 ， ， 。 。"
-).split()
+)
 
 
 def call_and_result(call_id: str, words: str | None, tool: str, arguments: Any, output: str) -> Step:
     function = {"name": tool, "arguments": json.dumps(arguments, ensure_ascii=False)}
-    reply = {"role": "assistant", "content": words, "tool_calls": [{"id": call_id, "type": "function", "function": function}]}
+    reply = {
+        "role": "assistant",
+        "content": words,
+        "tool_calls": [{"id": call_id, "type": "function", "function": function}],
+    }
     return [reply, {"role": "tool", "tool_call_id": call_id, "content": output}]
 
 
@@ -33,7 +37,7 @@ class Generated:
         self._texts = {
             "code": "\n".join(path.read_text(encoding="utf-8") for path in sources),
             "prose": "\n".join(path.read_text(encoding="utf-8") for path in sorted(ROOT.glob("[dp]*/*.md"))),
-            "Chinese": "".join(self._random.choices(CHINESE, k=100_000)),
+            "Chinese": "".join(self._random.choices(CHINESE.split(), k=100_000)),
         }
 
     def _text(self, kind: str, usual_length: int) -> str:
@@ -82,7 +86,7 @@ class Recorded:
                     words += value
                 elif kind == "result" and calls:
                     call = calls.pop(0)
-                    arguments = next((call[key] for key in ("arguments", "input", "args") if key in call), {})
+                    arguments: Any = next((call[key] for key in ("arguments", "input", "args") if key in call), {})
                     arguments = arguments if isinstance(arguments, dict) else {"input": arguments}
                     tool = call.get("name") or call.get("toolName") or "tool"
                     yield call_and_result(f"call_{next(numbers)}", words or None, tool, arguments, value)

@@ -69,7 +69,9 @@ def agents(folder: Path, _: str) -> Side:
 def main(side: str, phase: str, folder: str, steps_file: str) -> None:
     steps = json.loads(Path(steps_file).read_text())
     if phase == "seed":
-        steps = [[message for step in steps[start : start + 50] for message in step] for start in range(0, len(steps), 50)]
+        steps = [
+            [message for step in steps[start : start + 50] for message in step] for start in range(0, len(steps), 50)
+        ]
     started, turns = time.perf_counter(), []
     with {"langgraph": langgraph, "agents": agents}.get(side, compactd)(Path(folder), side) as (turn, peak_megabytes):
         resume = time.perf_counter() - started
