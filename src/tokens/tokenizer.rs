@@ -17,9 +17,9 @@ const MEMO_SLOTS: usize = 1 << 13;
 static RANKS: LazyLock<FxHashMap<Vec<u8>, Rank>> = LazyLock::new(|| {
     let mut rest: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/o200k.bin"));
     let mut ranks = HashMap::with_capacity_and_hasher(200_000, FxBuildHasher);
-    while let Some((&length, tokens)) = rest.split_first() {
-        let (token, following) = tokens.split_at(length.into());
-        ranks.insert(token.to_vec(), ranks.len() as Rank);
+    while let Some((&[low, middle, high, length], entries)) = rest.split_first_chunk() {
+        let (token, following) = entries.split_at(length.into());
+        ranks.insert(token.to_vec(), Rank::from_le_bytes([low, middle, high, 0]));
         rest = following;
     }
     ranks
