@@ -14,14 +14,30 @@ function toPi(message) {
   const content = message.content ? [{ type: "text", text: message.content }] : [];
   if (message.role === "user") return { role: "user", content, timestamp: 0 };
   if (message.role === "tool") {
-    return { role: "toolResult", toolCallId: message.tool_call_id, toolName: "tool", content, isError: false, timestamp: 0 };
+    return {
+      role: "toolResult",
+      toolCallId: message.tool_call_id,
+      toolName: "tool",
+      content,
+      isError: false,
+      timestamp: 0,
+    };
   }
   for (const { id, function: call } of message.tool_calls ?? []) {
     content.push({ type: "toolCall", id, name: call.name, arguments: JSON.parse(call.arguments) });
   }
   const usage = { input: 0, output: 0, cacheRead: 0, cacheWrite: 0, totalTokens: 0 };
   const stopReason = message.tool_calls ? "toolUse" : "stop";
-  return { role: "assistant", content, api: "openai-completions", provider: "openai", model: "gpt-4o", usage, stopReason, timestamp: 0 };
+  return {
+    role: "assistant",
+    content,
+    api: "openai-completions",
+    provider: "openai",
+    model: "gpt-4o",
+    usage,
+    stopReason,
+    timestamp: 0,
+  };
 }
 
 async function compactd(durability) {
@@ -36,7 +52,8 @@ async function compactd(durability) {
     if (id) waiting.shift()(result);
   });
   const send = (...calls) => {
-    const frame = ([method, params]) => JSON.stringify({ jsonrpc: "2.0", id: 1, method, params: { sessionId: "s", ...params } });
+    const frame = ([method, params]) =>
+      JSON.stringify({ jsonrpc: "2.0", id: 1, method, params: { sessionId: "s", ...params } });
     server.stdin.write(calls.map((call) => frame(call) + "\n").join(""));
     return calls.map(() => new Promise((resolve) => waiting.push(resolve))).at(-1);
   };
@@ -83,7 +100,10 @@ function managed(library, session) {
 async function pi() {
   const library = await import("@earendil-works/pi-coding-agent");
   const file = readdirSync(folder).find((name) => name.endsWith(".jsonl"));
-  return managed(library, file ? library.SessionManager.open(join(folder, file)) : library.SessionManager.create(folder, folder));
+  return managed(
+    library,
+    file ? library.SessionManager.open(join(folder, file)) : library.SessionManager.create(folder, folder),
+  );
 }
 
 async function openclaw() {
