@@ -3,7 +3,7 @@
 use crate::api::{self, Error, ErrorKind, Result, WindowSource};
 use crate::config::Config;
 use crate::message::Format;
-use crate::models::{self, Limits, ModelName};
+use crate::models::{Limits, ModelName};
 
 use super::Fixed;
 
@@ -19,15 +19,15 @@ pub struct Window {
 }
 
 impl Window {
-    /// The host's word, else the config's, else the catalogue's; never more than is `loaded`, or was `learned`.
+    /// The host's word, else the config's, else what is `listed`; never more than is `loaded`, or was `learned`.
     pub fn resolve(
         model: &ModelName,
+        listed: Option<Limits>,
         config: &Config,
         host: Option<u64>,
         loaded: Option<u64>,
         learned: Option<u64>,
     ) -> Result<Window> {
-        let listed = models::limits(model);
         let entry = config.models.providers.get(&model.provider).and_then(|provider| provider.model(&model.id));
         let configured = entry.and_then(|entry| entry.context_tokens.or(entry.context_window));
         let output = entry.and_then(|entry| entry.max_tokens).or(listed.and_then(|limits| limits.output));

@@ -11,7 +11,7 @@ use crate::config::{Cache, Config, PruningMode, Settings};
 use crate::log::{InjectedFile, Setup};
 use crate::message::json::{Raw, to_raw};
 use crate::message::{Dialect, Format, Role, SystemPlace, strip_cache_markers, text};
-use crate::models::{self, ModelName, Traits, Vendor};
+use crate::models::{self, Limits, ModelName, Traits, Vendor};
 use crate::tokens::{self, Framing, Size};
 
 pub struct Fixed {
@@ -19,6 +19,8 @@ pub struct Fixed {
     pub settings: Settings,
     pub model: ModelName,
     pub traits: Traits,
+    /// The model's limits in the catalogue.
+    pub listed: Option<Limits>,
     pub framing: Framing,
     /// The system prompt, where the format makes it a message.
     pub system_message: Option<Raw>,
@@ -43,6 +45,7 @@ impl Fixed {
         let mut fixed = Fixed {
             setup,
             settings,
+            listed: models::limits(&model),
             model,
             traits,
             framing: Framing::of(&traits, format),

@@ -20,6 +20,8 @@ pub struct Context {
     pub head: Head,
     pub summary: Option<Summary>,
     pub messages: Vec<Arc<Message>>,
+    /// The size of those messages.
+    pub json_bytes: usize,
     pub pinned: BTreeSet<Seq>,
     pub edits: BTreeMap<(Seq, usize), Edit>,
     /// Each with its number and the last message before it.
@@ -59,6 +61,7 @@ impl Context {
             head: log.head,
             summary: None,
             messages: log.messages.into_iter().map(Arc::new).collect(),
+            json_bytes: 0,
             pinned: log.pinned.into_iter().collect(),
             edits: BTreeMap::new(),
             rewrites: Vec::new(),
@@ -82,6 +85,7 @@ impl Context {
         let mut first_changed = self.groups.list.len();
         for message in messages {
             self.head.last_seq = message.seq;
+            self.json_bytes += message.json.get().len();
             self.messages.push(message.clone());
             first_changed = first_changed.min(self.groups.push(message));
         }
@@ -179,6 +183,7 @@ impl Context {
     fn rebuild(&mut self) {
         let first_kept = self.first_kept();
         self.edits.retain(|&(seq, _), _| seq >= first_kept);
+        self.json_bytes = self.messages.iter().map(|message| message.json.get().len()).sum();
         self.groups = Groups::new(self.rules(), first_kept, self.messages.iter().cloned());
         self.render_from(0);
     }

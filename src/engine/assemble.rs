@@ -25,6 +25,7 @@ struct Assembly {
     since: Option<Cursor>,
     ephemeral: Vec<Item>,
     token_budget: Option<u64>,
+    has_pruned: bool,
     events: Vec<Event>,
     warnings: Vec<String>,
 }
@@ -38,6 +39,7 @@ impl Engine {
             since: params.since.as_deref().and_then(Cursor::parse),
             ephemeral: Vec::new(),
             token_budget: params.token_budget,
+            has_pruned: false,
             events: Vec::new(),
             warnings: Vec::new(),
         };
@@ -51,7 +53,7 @@ impl Engine {
         loop {
             let prompt = self.read(&access, |session| {
                 let (meter, budget) = assembly.measures(session)?;
-                if tries_left > 0 && needs_room(session, &meter, &budget) {
+                if tries_left > 0 && assembly.needs_room(session, &meter, &budget) {
                     return Ok(None);
                 }
                 let result = assembly.finish(session, &meter, &budget)?;
@@ -79,12 +81,12 @@ impl Engine {
             if let Some(cap) = shorten::cap(session.context, &meter, budget.threshold, 0) {
                 session.log_change(cap, RewriteCause::Cap, true)?;
             }
-            if !is_compaction_due(session, &meter, &budget) || meter.total(session.context) > budget.threshold {
-                let is_due = context::prune::is_due(session.context, &meter, &budget, session.now_ms);
-                let receipt = is_due.then(|| prune::round(session, &meter, &budget, true)).transpose()?;
-                assembly
-                    .events
-                    .extend(receipt.filter(|receipt| receipt.trimmed + receipt.cleared > 0).map(Event::from));
+            let compacts_anyway =
+                is_compaction_due(session, &meter, &budget) && meter.total(session.context) <= budget.threshold;
+            if !compacts_anyway && assembly.is_prune_due(session, &meter, &budget) {
+                let receipt = prune::round(session, &meter, &budget, true)?;
+                assembly.events.extend((receipt.trimmed + receipt.cleared > 0).then(|| receipt.into()));
+                assembly.has_pruned = true;
             }
             let job = is_compaction_due(session, &meter, &budget).then(|| Job {
                 due_above: Some(room::compaction_point(session, &meter, &budget)),
@@ -138,15 +140,17 @@ fn is_compaction_due(session: &Session, meter: &Meter, budget: &Budget) -> bool 
         && meter.total(session.context) > room::compaction_point(session, meter, budget)
 }
 
-fn needs_room(session: &Session, meter: &Meter, budget: &Budget) -> bool {
-    let context = &session.context;
-    is_compaction_due(session, meter, budget)
-        || shorten::cap(context, meter, budget.threshold, 0).is_some()
-        || (context::prune::is_due(context, meter, budget, session.now_ms)
-            && context::prune::round(context, meter, budget).is_some())
-}
-
 impl Assembly {
+    fn needs_room(&self, session: &Session, meter: &Meter, budget: &Budget) -> bool {
+        is_compaction_due(session, meter, budget)
+            || self.is_prune_due(session, meter, budget)
+            || shorten::cap(session.context, meter, budget.threshold, 0).is_some()
+    }
+
+    fn is_prune_due(&self, session: &Session, meter: &Meter, budget: &Budget) -> bool {
+        !self.has_pruned && context::prune::is_due(session.context, meter, budget, session.now_ms)
+    }
+
     fn measures(&self, session: &Session) -> Result<(Meter, Budget)> {
         let (mut meter, budget) = session.meter_and_budget()?;
         meter.ephemeral = meter.of(self.ephemeral.iter().map(Item::size).sum());

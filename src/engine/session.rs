@@ -7,7 +7,7 @@ use super::{Engine, step_aside};
 use crate::api::{Error, Result};
 use crate::context::{Budget, Context, Cursor, Fixed, Meter, Window};
 use crate::log::{Decision, RewriteCause};
-use crate::models::ModelName;
+use crate::models::{self, ModelName};
 use crate::store::{SessionKey, Transaction};
 
 pub(super) struct Session<'a> {
@@ -152,8 +152,8 @@ impl Session<'_> {
         let fixed = &self.context.fixed;
         let knowledge = self.store.knowledge(&fixed.setup.model, self.now_ms)?;
         let loaded = self.engine.windows.get(&fixed.model);
-        let window =
-            Window::resolve(&fixed.model, &self.engine.config, fixed.setup.context_window, loaded, knowledge.limit);
+        let stated = fixed.setup.context_window;
+        let window = Window::resolve(&fixed.model, fixed.listed, &self.engine.config, stated, loaded, knowledge.limit);
         Ok((Meter::new(self.context, &knowledge.fit), window.map(|window| Budget::new(window, fixed))))
     }
 
@@ -167,6 +167,13 @@ impl Session<'_> {
         let fixed = &self.context.fixed;
         let stated = fixed.setup.context_window.filter(|_| *model == fixed.model);
         let learned = self.store.knowledge(&model.to_string(), self.now_ms)?.limit;
-        Window::resolve(model, &self.engine.config, stated, self.engine.windows.get(model), learned)
+        Window::resolve(
+            model,
+            models::limits(model),
+            &self.engine.config,
+            stated,
+            self.engine.windows.get(model),
+            learned,
+        )
     }
 }

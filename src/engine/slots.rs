@@ -120,8 +120,7 @@ impl Slots {
     /// Records how much a slot holds now.
     pub fn weigh(&self, slot: &Slot, context: Option<&Context>) {
         let bytes = context.map_or(0, |context| {
-            let messages: usize =
-                context.messages.iter().map(|message| 2 * message.json.get().len() + BYTES_PER_MESSAGE).sum();
+            let messages = 2 * context.json_bytes + BYTES_PER_MESSAGE * context.messages.len();
             let written =
                 context.fixed.size.text + context.compaction().map_or(0, |compaction| compaction.summary_tokens);
             let files: usize = context.fixed.setup.files.iter().map(|file| file.content.len()).sum();

@@ -18,7 +18,7 @@ use crate::context::Window;
 use crate::import::report::note_skipped;
 use crate::import::{Overrides, Step, Transcript};
 use crate::log::Setup;
-use crate::models::ModelName;
+use crate::models::{self, ModelName};
 use bill::Tariff;
 use report::{Compacted, Report, Request};
 use track::Track;
@@ -81,7 +81,8 @@ impl Replay {
         let (recorded, given) = (&transcript.setup, self.transcript.window);
         let model = self.transcript.model.clone().unwrap_or_else(|| recorded.model.clone());
         let stated = given.or(recorded.context_window);
-        let Window { limits, source } = Window::resolve(&ModelName::parse(&model)?, config, stated, None, None)
+        let name = ModelName::parse(&model)?;
+        let Window { limits, source } = Window::resolve(&name, models::limits(&name), config, stated, None, None)
             .map_err(|_| format!("The window of {model} is not known. Pass --window."))?;
         let setup = Setup {
             model,
