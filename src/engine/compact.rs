@@ -241,7 +241,9 @@ fn next_step(session: &mut Session, job: &Job, writer: &Writer, written: Option<
     }
     // This shows, before anything is paid for, whether a compaction can fit and gain at all.
     let digest = room::prepare(context, &target, &plan, Origin::digest(job.trigger, None))?;
-    if !digest.receipt.compacted || plan.removes_nothing(context) {
+    // A narrative that may undo the gain could be refused, and paid for again, at every turn. The next one reads this too.
+    let is_too_little = job.trigger != Trigger::Manual && digest.saved <= plan.allowance.narrative;
+    if !digest.receipt.compacted || plan.removes_nothing(context) || is_too_little {
         return room::commit(session, digest).map(Step::Done);
     }
     job.back_off(session, &target)?;

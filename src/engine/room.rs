@@ -44,6 +44,8 @@ pub(super) struct Target {
 pub(super) struct Prepared {
     compaction: Option<Arc<Compaction>>,
     fit: Option<Decision>,
+    /// The tokens of text and media that the compaction itself takes out of the prompt.
+    pub saved: u64,
     pub receipt: CompactResult,
 }
 
@@ -66,13 +68,13 @@ pub(super) fn prepare(
     let built = has_work.then(|| Arc::new(compaction::build(context, &meter, plan, origin)));
     let compacted =
         built.map(|compaction| (context.rewritten_by(Decision::Compaction(compaction.clone())), compaction));
-    let is_gain = |after: &Context| {
-        after.size().text + after.size().media < context.size().text + context.size().media
-            && meter.unanchored(after) < meter.unanchored(context)
-    };
+    let content = |context: &Context| context.size().text + context.size().media;
+    let is_gain =
+        |after: &Context| content(after) < content(context) && meter.unanchored(after) < meter.unanchored(context);
     let (after, mut compaction) = compacted.filter(|(after, _)| is_gain(after)).unzip();
     let after = after.as_ref().unwrap_or(context);
 
+    let saved = content(context) - content(after);
     let fit = shorten::fit(after, &meter, threshold);
     let fitted = fit.clone().map(|fit| after.rewritten_by(fit));
     let after = fitted.as_ref().unwrap_or(after);
@@ -95,11 +97,11 @@ pub(super) fn prepare(
         first_kept_seq: compaction.as_ref().map(|compaction| compaction.first_kept),
         summarizer_usage: None,
     };
-    Ok(Prepared { compaction, fit, receipt })
+    Ok(Prepared { compaction, fit, saved, receipt })
 }
 
 pub(super) fn commit(session: &mut Session, prepared: Prepared) -> Result<CompactResult> {
-    let Prepared { compaction, fit, receipt } = prepared;
+    let Prepared { compaction, fit, receipt, .. } = prepared;
     let assembled = receipt.trigger == Trigger::Threshold;
     if let Some(compaction) = compaction {
         session.log_change(Decision::Compaction(compaction), RewriteCause::Compaction, assembled)?;
