@@ -1,5 +1,6 @@
 //! Sorts messages into groups that stay or go as one: a reply with its results, or any other single message.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
@@ -105,14 +106,27 @@ pub struct Groups {
     /// No group spans this message, which is the first one after the summary.
     boundary: Seq,
     open: OpenCalls,
+    /// The open calls of pinned replies before the boundary. Only a `pinned` result answers one: any other may be for
+    /// a call of the same id or name that the summary has taken in.
+    open_before: OpenCalls,
+    pinned: BTreeSet<Seq>,
     /// The ids that a new call may not have.
     taken: FxHashSet<String>,
 }
 
 impl Groups {
-    pub fn new(rules: Rules, boundary: Seq, messages: impl IntoIterator<Item = Arc<Message>>) -> Groups {
-        let mut groups =
-            Groups { list: Vec::new(), rules, boundary, open: OpenCalls::default(), taken: FxHashSet::default() };
+    pub fn new(rules: Rules, messages: impl IntoIterator<Item = Arc<Message>>) -> Groups {
+        Groups::around_summary(rules, 0, BTreeSet::new(), messages)
+    }
+
+    pub fn around_summary(
+        rules: Rules,
+        boundary: Seq,
+        pinned: BTreeSet<Seq>,
+        messages: impl IntoIterator<Item = Arc<Message>>,
+    ) -> Groups {
+        let (list, open, open_before, taken) = Default::default();
+        let mut groups = Groups { list, rules, boundary, open, open_before, pinned, taken };
         for message in messages {
             groups.push(message);
         }
@@ -158,7 +172,8 @@ impl Groups {
             let calls = &mut self.list[index].calls;
             // A library that leaves out the messages that it has marked as aborted would send their results alone.
             if !message.reading.aborted {
-                self.open.add(id, Position { group: index, call: calls.len() });
+                let open = if message.seq < self.boundary { &mut self.open_before } else { &mut self.open };
+                open.add(id, Position { group: index, call: calls.len() });
             }
             calls.push(Call { message: message.clone(), part, renamed, result: None });
         }
@@ -182,7 +197,11 @@ impl Groups {
         for (part, result) in message.parts().iter().enumerate().filter(|(_, part)| part.is_result()) {
             let call_at = |at: Position| &self.list[at.group].calls[at.call];
             let if_open = |at| Some(call_at(at)).filter(|call| call.result.is_none()).map(Call::part);
-            match self.open.take(result, self.list.len(), if_open) {
+            let mut position = self.open.take(result, self.list.len(), if_open);
+            if position.is_none() && self.pinned.contains(&message.seq) {
+                position = self.open_before.take(result, self.list.len(), if_open);
+            }
+            match position {
                 Some(Position { group, call }) => {
                     self.list[group].calls[call].result = Some((message.clone(), part));
                     paired.push((group, part, call));

@@ -56,7 +56,7 @@ pub struct Cycle {
 impl Context {
     pub fn new(fixed: Arc<Fixed>, log: LiveLog) -> Context {
         let mut context = Context {
-            groups: Groups::new(fixed.dialect().rules(), 0, []),
+            groups: Groups::new(fixed.dialect().rules(), []),
             fixed,
             head: log.head,
             summary: None,
@@ -101,6 +101,7 @@ impl Context {
             Decision::Shortening { edits, .. } => edits.iter().map(|edit| edit.seq).min(),
             _ => None,
         };
+        let pins_before = self.pinned.len();
         if let Decision::Mark { seqs, mark: Mark::Pinned } = &logged.decision {
             self.pinned.extend(seqs);
         }
@@ -109,7 +110,7 @@ impl Context {
         if compacts {
             self.forget_compacted();
         }
-        if compacts || floor_before != self.reasoning_floor() {
+        if compacts || pins_before != self.pinned.len() || floor_before != self.reasoning_floor() {
             self.rebuild();
         } else if let Some(seq) = first_edited {
             self.render_from(self.groups.list.iter().position(|group| group.last_seq() >= seq).unwrap_or(0));
@@ -184,7 +185,8 @@ impl Context {
         let first_kept = self.first_kept();
         self.edits.retain(|&(seq, _), _| seq >= first_kept);
         self.json_bytes = self.messages.iter().map(|message| message.json.get().len()).sum();
-        self.groups = Groups::new(self.rules(), first_kept, self.messages.iter().cloned());
+        self.groups =
+            Groups::around_summary(self.rules(), first_kept, self.pinned.clone(), self.messages.iter().cloned());
         self.render_from(0);
     }
 
@@ -344,7 +346,7 @@ impl Context {
 
     /// The messages that would follow the view for one request, repaired among themselves.
     pub fn render_apart(&self, messages: Vec<Message>) -> Vec<Item> {
-        let groups = Groups::new(self.rules(), 0, messages.into_iter().map(Arc::new));
+        let groups = Groups::new(self.rules(), messages.into_iter().map(Arc::new));
         let renderer =
             Renderer { fixed: &self.fixed, edits: &BTreeMap::new(), pinned: &BTreeSet::new(), reasoning_floor: 0 };
         let mut items: Vec<Item> = Vec::new();

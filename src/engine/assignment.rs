@@ -109,5 +109,5 @@ fn skipped_groups(session: &Session, first_unread: Seq, most: u64) -> Result<Gro
         }
         Ok(total <= most)
     })?;
-    Ok(Groups::new(session.context.rules(), 0, messages.into_iter().rev().map(Arc::new)))
+    Ok(Groups::new(session.context.rules(), messages.into_iter().rev().map(Arc::new)))
 }

@@ -94,7 +94,7 @@ fn void_summaries_from(session: &mut Session, seq: Seq, returns: bool) -> Result
 
 /// The messages that stay or go with `seq`, in order. It may be compacted or excluded, so they come from the store.
 fn call_group(session: &Session, seq: Seq) -> Result<Vec<(Seq, Standing)>> {
-    let mut groups = Groups::new(session.context.rules(), 0, []);
+    let mut groups = Groups::new(session.context.rules(), []);
     let mut standings = Vec::new();
     session.store.scan(session.key, seq.saturating_sub(GROUP_REACH)..=seq + GROUP_REACH, |stored| {
         if stored.standing != Standing::Rewound {
