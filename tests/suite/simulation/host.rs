@@ -52,6 +52,8 @@ pub struct Host {
     pub is_fresh: bool,
     /// Since then, messages have only been added in their natural order.
     pub is_calm: bool,
+    /// The process that assembled it has gone.
+    pub has_restarted: bool,
     /// The first entry that has not been read back yet.
     pub unverified: usize,
     /// A request whose reply has not come yet.
@@ -78,6 +80,7 @@ impl Host {
             threshold: 0,
             is_fresh: false,
             is_calm: true,
+            has_restarted: false,
             unverified: 0,
             in_flight: None,
             running: Vec::new(),
@@ -198,7 +201,9 @@ impl Host {
         if aborted {
             params["aborted"] = json!(true);
         }
-        self.is_calm &= is_in_step && prompt.lasting == prompt.messages.len();
+        // No provider answers an empty prompt, so the server takes such a reply for an answer to an earlier one.
+        let is_empty = prompt.messages.iter().all(|message| message["role"] == "system");
+        self.is_calm &= is_in_step && !is_empty && prompt.lasting == prompt.messages.len();
         let reply = Reply { signature, text, calls };
         self.append_with(self.wire.reply(&reply), params)?;
         if aborted && self.chance(80) { Ok(()) } else { self.run(reply.calls) }
@@ -353,7 +358,9 @@ impl Host {
         self.note_crowding(self.threshold);
         let outcome = self.change(method, params);
         self.check_summarizer_input()?;
-        outcome.map(drop).or_else(|error| self.check_error(&error))
+        // A user may ask for a summary of so little that even a good one gains nothing.
+        let gains_nothing = |error: &Value| method == "compact" && error["message"].to_string().contains("no smaller");
+        outcome.map(drop).or_else(|error| if gains_nothing(&error) { Ok(()) } else { self.check_error(&error) })
     }
 
     /// Long enough for the provider's cache to expire.
@@ -375,13 +382,14 @@ impl Host {
         self.record.reset();
         // The system messages that opened the old session open the new one.
         let copied = self.sidecar.call("history.get", json!({"from": 1}))?;
-        copied["messages"].as_array().unwrap().iter().for_each(|it| self.record.add(&[it["message"].clone()], false));
+        copied["messages"].as_array().unwrap().iter().for_each(|it| self.record.inherit(&it["message"]));
         (self.prompt, self.in_flight, self.unverified) = (Rc::default(), None, 0);
         Ok(())
     }
 
     fn restart(&mut self) -> Outcome {
         self.sidecar.restart();
+        self.has_restarted = true;
         // Unless a reply names its cursor, a new process cannot know that it follows ephemeral messages, or that it is
         // not the rest of the reply before it.
         let follows_reply = self.record.log.last().is_some_and(|entry| read(&entry.message).role == "assistant");

@@ -41,7 +41,10 @@ fn simulate(format: &'static str, default_seed: u64) {
             let trace = &host.sidecar.trace;
             let trace =
                 trace[trace.len().saturating_sub(setting("SIMULATION_TRACE", TRACE_LINES) as usize)..].join("\n");
-            println!("{trace}\n\nThe last prompt:\n{}\n\n{problem}\n", listing(&host.prompt.messages.clone().into()));
+            println!(
+                "{format}, seed {seed}:\n{trace}\n\nThe last prompt:\n{}\n\n{problem}\n",
+                listing(&host.prompt.messages.clone().into())
+            );
             let problem = problem.lines().next().unwrap_or_default();
             failures.push(format!("{format}, SIMULATION_SEED={seed} SIMULATION_STEPS={step}: {problem}"));
         }

@@ -54,7 +54,7 @@ impl Host {
         self.check_requests(&whole)?;
         self.check_growth(&before, &result)?;
         self.check_rebuilt(params, &result)?;
-        (self.is_fresh, self.is_calm) = (true, true);
+        (self.is_fresh, self.is_calm, self.has_restarted) = (true, true, false);
         Ok(())
     }
 
@@ -238,8 +238,9 @@ impl Host {
         for event in events {
             let cause = event.get("cause").unwrap_or(&event["type"]).as_str().unwrap();
             let makes_room = ["compaction", "prune", "cap"].contains(&cause);
+            // A new process cannot know that a result is late for a prompt that it did not assemble.
             ensure!(
-                makes_room || (!self.is_calm && cause != "other"),
+                makes_room || (!self.is_calm && (cause != "other" || self.has_restarted)),
                 "stable: nothing explains the rewrite {cause:?}"
             );
             self.count(&format!("event: {cause}"));

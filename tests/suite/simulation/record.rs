@@ -83,6 +83,8 @@ pub struct Record {
     carried: Vec<usize>,
     /// What no model may see again, of the sessions before a reset.
     buried: HashSet<usize>,
+    /// What a reset has copied. Hiding the copy does not take the original out of the handoff note.
+    inherited: HashSet<usize>,
 }
 
 impl Record {
@@ -112,6 +114,11 @@ impl Record {
         }
     }
 
+    pub fn inherit(&mut self, message: &Value) {
+        self.add(std::slice::from_ref(message), false);
+        self.inherited.extend(&self.log.last().unwrap().tags);
+    }
+
     pub fn rewind(&mut self, to: usize) {
         self.log[to..].iter_mut().for_each(|entry| entry.standing = Standing::Rewound);
     }
@@ -129,7 +136,12 @@ impl Record {
     pub fn hidden(&self) -> HashSet<usize> {
         let own_tags = |entry: &Entry| {
             let is_borrowed = |tag: &usize| self.texts[*tag].is_empty() && entry.message["type"] != "reasoning";
-            entry.tags.iter().copied().filter(|tag| !is_borrowed(tag)).collect::<Vec<_>>()
+            entry
+                .tags
+                .iter()
+                .copied()
+                .filter(|tag| !is_borrowed(tag) && !self.inherited.contains(tag))
+                .collect::<Vec<_>>()
         };
         self.log.iter().filter(|entry| !entry.is_shown()).flat_map(own_tags).chain(self.buried.clone()).collect()
     }
