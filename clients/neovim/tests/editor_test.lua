@@ -42,6 +42,7 @@ return {
     t.open(vim.list_extend({ t.user("The linker\nfails on %f <C-w>") }, t.chat(15)))
     t.contains(shown(vim.cmd.Compactd, "status"), "Compactions: 0")
     t.contains(shown(vim.cmd.Compactd, "context"), "history")
+    t.equal(#vim.api.nvim_tabpage_list_wins(0), 2)
     t.contains(noticed("compact keep the errors"), "Compacted from")
     t.contains(shown(vim.cmd.Compactd, "search linker"), "#1 ")
     t.contains(shown(vim.api.nvim_feedkeys, "\r", "x", false), "The linker\nfails on %f <C-w>")

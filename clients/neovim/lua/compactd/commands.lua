@@ -30,6 +30,20 @@ local function show(title, text)
   return buffer
 end
 
+--- As `show`, in place of the earlier reports, which would stick out behind it.
+---@param title string
+---@param text string
+---@return integer buffer
+local function report(title, text)
+  for _, window in ipairs(vim.api.nvim_tabpage_list_wins(0)) do
+    local is_ours = vim.bo[vim.api.nvim_win_get_buf(window)].filetype == "compactd"
+    if is_ours and vim.api.nvim_win_get_config(window).relative ~= "" then
+      vim.api.nvim_win_close(window, true)
+    end
+  end
+  return show(title, text)
+end
+
 local function refuse(message)
   error(errors.new("invalidParams", message))
 end
@@ -43,11 +57,11 @@ end
 local subcommands = {}
 
 function subcommands.status()
-  show("Status", (compactd.current() or compactd.server()):status().text)
+  report("Status", (compactd.current() or compactd.server()):status().text)
 end
 
 function subcommands.context()
-  show("Context", session():context_detail().text)
+  report("Context", session():context_detail().text)
 end
 
 function subcommands.compact(instructions)
@@ -65,7 +79,7 @@ function subcommands.search(query)
   for index, hit in ipairs(hits) do
     lines[index] = ("#%-4d %-9s %s"):format(hit.seq, hit.role, (hit.snippet:gsub("%s+", " ")))
   end
-  local buffer = show("Search (Enter opens a message)", table.concat(lines, "\n"))
+  local buffer = report("Search (Enter opens a message)", table.concat(lines, "\n"))
   vim.wo.wrap, vim.wo.cursorline = false, true
   vim.api.nvim_win_set_height(0, #hits)
   vim.keymap.set("n", "<CR>", function()
