@@ -10,6 +10,8 @@ use super::economy;
 const KEEP_RECENT_TOKENS: u64 = 20_000;
 const LEDGER_TOKENS: u64 = 4000;
 const NARRATIVE_TOKENS: u64 = 4000;
+/// No model says anything under five headings in less.
+const LEAST_NARRATIVE_TOKENS: u64 = 100;
 /// What the summary's own headings and notices take.
 const FRAME_TOKENS: u64 = 200;
 
@@ -35,6 +37,10 @@ impl Allowance {
             requests: within(room / 3),
             spare: 0,
         }
+    }
+
+    pub fn holds_a_narrative(&self) -> bool {
+        self.narrative >= LEAST_NARRATIVE_TOKENS
     }
 }
 

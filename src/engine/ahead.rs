@@ -92,7 +92,8 @@ fn assign(session: &Session, budget: Budget, limits: Limits) -> Result<Option<As
     let growth = room::compaction_point(session, &meter, &budget).saturating_sub(meter.total(context));
     let target = Target { meter, budget, threshold: room::workable_threshold(context, &meter, &budget) };
     let plan = Plan::new(context, &meter, target.threshold, None, true).ahead(context, &meter, growth);
-    if !is_due(session, &meter, &budget) || plan.removed(context).text <= plan.allowance.narrative {
+    let is_worth_it = plan.allowance.holds_a_narrative() && plan.removed(context).text > plan.allowance.narrative;
+    if !is_due(session, &meter, &budget) || !is_worth_it {
         return Ok(None);
     }
     Assignment::new(session, &target, &plan, limits, context.cycle.draft.as_deref(), false).map(Some)

@@ -243,7 +243,11 @@ fn next_step(session: &mut Session, job: &Job, writer: &Writer, written: Option<
     let digest = room::prepare(context, &target, &plan, Origin::digest(job.trigger, None))?;
     // A narrative that may undo the gain could be refused, and paid for again, at every turn. The next one reads this too.
     let is_too_little = job.trigger != Trigger::Manual && digest.saved <= plan.allowance.narrative;
-    if !digest.receipt.compacted || plan.removes_nothing(context) || is_too_little {
+    if !digest.receipt.compacted
+        || plan.removes_nothing(context)
+        || is_too_little
+        || !plan.allowance.holds_a_narrative()
+    {
         return room::commit(session, digest).map(Step::Done);
     }
     job.back_off(session, &target)?;
