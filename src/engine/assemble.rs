@@ -215,7 +215,9 @@ impl Assembly {
             }
         }
         if prompt_changed && self.events.is_empty() {
-            self.events.push(RewriteCause::Other.into());
+            // A change of setup is no rewrite in the log while the session is empty.
+            let is_other_setup = self.since.is_some_and(|since| since.fixed != context.fixed.hash);
+            self.events.push(if is_other_setup { RewriteCause::Setup } else { RewriteCause::Other }.into());
         }
     }
 }

@@ -238,11 +238,13 @@ impl Host {
         for event in events {
             let cause = event.get("cause").unwrap_or(&event["type"]).as_str().unwrap();
             let makes_room = ["compaction", "prune", "cap"].contains(&cause);
-            // A new process cannot know that a result is late for a prompt that it did not assemble.
-            ensure!(
-                makes_room || (!self.is_calm && (cause != "other" || self.has_restarted)),
-                "stable: nothing explains the rewrite {cause:?}"
-            );
+            // A new process knows neither that a result is late for the last prompt, nor that a reply answers it.
+            let is_excused = match cause {
+                "other" => self.has_restarted && !self.is_calm,
+                "staleReply" => self.has_restarted || !self.is_calm,
+                _ => !self.is_calm,
+            };
+            ensure!(makes_room || is_excused, "stable: nothing explains the rewrite {cause:?}");
             self.count(&format!("event: {cause}"));
         }
         Ok(())
