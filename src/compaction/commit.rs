@@ -41,7 +41,7 @@ pub fn build(context: &Context, meter: &Meter, plan: &Plan, origin: Origin) -> C
         ledger::mark_answered(&mut ledger);
     }
     let relied_on =
-        covered.iter().chain(answer).map(Group::last_seq).chain(narrative.as_ref().map(|narrative| narrative.through));
+        covered.iter().chain(answer).map(Group::last_seq).chain(narrative.as_ref().map(Narrative::rests_on));
     let rests_on = relied_on.chain(previous.map(|previous| previous.rests_on)).max().unwrap_or(0);
 
     let worthwhile = previous.map_or(0, |previous| previous.summary_tokens) + plan.removed(context).text / 2;
@@ -85,7 +85,7 @@ pub fn handoff(context: &Context, meter: &Meter, threshold: u64) -> Compaction {
     let narrative = previous.and_then(|previous| previous.narrative.clone());
     ledger::forget_narrated(&mut ledger, narrative.as_ref());
     ledger::step_back(&mut ledger);
-    let narrative = narrative.map(|narrative| Narrative { from: 0, through: 0, ..narrative });
+    let narrative = narrative.map(|narrative| Narrative { from: 0, through: 0, last_read: 0, ..narrative });
 
     let usual =
         Allowance::within(threshold.saturating_sub(meter.unseen + meter.of(context.fixed.size)), context, meter);

@@ -163,7 +163,7 @@ impl Context {
     }
 
     fn drop_draft_covering(&mut self, seq: Seq) {
-        self.cycle.draft.take_if(|draft| seq <= draft.narrative.through);
+        self.cycle.draft.take_if(|draft| seq <= draft.narrative.rests_on());
     }
 
     /// How often room was made for the request that follows message `seq`.

@@ -8,8 +8,8 @@ use crate::api::Result;
 use crate::compaction::Plan;
 use crate::compaction::chunks::{self, Block};
 use crate::config::CompactionSettings;
-use crate::context::Groups;
-use crate::log::{Decision, DecisionNo, Draft, Mark, Seq, SummarizerUsage};
+use crate::context::{Group, Groups};
+use crate::log::{Decision, DecisionNo, Draft, Mark, Narrative, Seq, SummarizerUsage};
 use crate::models::Limits;
 use crate::store::SessionKey;
 
@@ -23,6 +23,7 @@ pub(super) struct Assignment {
     pub most_tokens: u64,
     pub from: Seq,
     pub through: Seq,
+    pub last_read: Seq,
     pub session: SessionKey,
     /// The log's last decision when this was drawn up.
     pub drawn_at: DecisionNo,
@@ -63,6 +64,7 @@ impl Assignment {
             .or(blocks.first().map(|block| block.first_seq))
             .unwrap_or(first_unread);
         blocks.splice(..0, earlier.map(|narrative| Block::earlier_summary(&narrative.text)));
+        let through = plan.first_kept.max(first_unread) - 1;
         Ok(Assignment {
             blocks,
             focus: None,
@@ -70,7 +72,12 @@ impl Assignment {
             limits,
             most_tokens: plan.allowance.narrative,
             from,
-            through: plan.first_kept.max(first_unread) - 1,
+            through,
+            last_read: unread
+                .iter()
+                .map(Group::last_seq)
+                .chain(earlier.map(Narrative::rests_on))
+                .fold(through, Seq::max),
             session: session.key,
             drawn_at: context.head.last_decision,
             usage: draft.and_then(|draft| draft.usage),
@@ -80,8 +87,8 @@ impl Assignment {
     /// Logs the draft, so that it is never paid for again, unless a message that it read has been taken back since.
     pub fn log_if_it_stands(&self, session: &mut Session, draft: Draft) -> Result<Option<Arc<Draft>>> {
         let undermines = |decision: &Decision| match decision {
-            Decision::Mark { seqs, mark } => *mark != Mark::Pinned && seqs.iter().any(|&seq| seq <= self.through),
-            Decision::Rewind { to } => *to < self.through,
+            Decision::Mark { seqs, mark } => *mark != Mark::Pinned && seqs.iter().any(|&seq| seq <= self.last_read),
+            Decision::Rewind { to } => *to < self.last_read,
             _ => false,
         };
         if session.key != self.session

@@ -50,7 +50,8 @@ impl Engine {
         for retries_left in (0..=SMALLER_RETRIES).rev() {
             match condense(&caller, assignment, limits, &self.recent_notes, &report).await {
                 Ok(text) => {
-                    let narrative = Narrative { text, from: assignment.from, through: assignment.through };
+                    let &Assignment { from, through, last_read, .. } = assignment;
+                    let narrative = Narrative { text, from, through, last_read };
                     return Ok(Draft { narrative, summarizer: writer.name.clone(), usage: *caller.usage.lock() });
                 }
                 Err(Setback::Overflow { stated, smaller, .. }) if retries_left > 0 => {

@@ -204,7 +204,7 @@ impl Export {
     fn check(&self, decision: &mut Decision, last_seq: Seq) -> std::result::Result<(), String> {
         let renumber = |no: &mut Option<DecisionNo>| *no = no.and_then(|no| self.compactions.get(&no).copied());
         let exists = |seq: &Seq| (1..=last_seq).contains(seq);
-        let covers = |narrative: &Narrative| narrative.from.max(narrative.through) <= last_seq.saturating_add(1);
+        let covers = |narrative: &Narrative| narrative.from.max(narrative.rests_on()) <= last_seq.saturating_add(1);
         let is_sound = match decision {
             Decision::Setup(setup) => {
                 disarm(setup);

@@ -157,11 +157,22 @@ pub struct Compaction {
 
 /// A model's account of the conversation up to a message.
 #[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Narrative {
     pub text: String,
     /// The first message that its last revision read.
     pub from: Seq,
     pub through: Seq,
+    /// The last message that it read. A late result is read with its call, so this may be past `through`.
+    #[serde(default)]
+    pub last_read: Seq,
+}
+
+impl Narrative {
+    /// It is void if a message up to this one is rewound or excluded.
+    pub fn rests_on(&self) -> Seq {
+        self.through.max(self.last_read)
+    }
 }
 
 /// A narrative written ahead of time, for the next compaction.

@@ -119,7 +119,8 @@ fn store_compaction(session: &mut Session, recorded: RecordedCompaction, replace
     let threshold = budget.map_or(USUAL_WINDOW, |budget| budget.threshold);
     let plan = Plan::new(context, &meter, threshold, Some(0), false).at(context, first_kept);
     let RecordedCompaction { trigger, is_reset, summary, .. } = recorded;
-    let narrative = Narrative { text: summary.clone(), from: context.first_kept(), through: plan.first_kept - 1 };
+    let narrative =
+        Narrative { text: summary.clone(), from: context.first_kept(), through: plan.first_kept - 1, last_read: 0 };
     let written = (!summary.is_empty()).then(|| (narrative, "the recorded agent".to_owned()));
     let reason = Some(if is_reset { "recorded reset" } else { "recorded" }.to_owned());
     // The ledger is kept up for our own next summary, although the agent's prompt did not have it.
