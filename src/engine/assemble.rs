@@ -178,7 +178,7 @@ impl Assembly {
         let cursor = Cursor { options: options.hash(), ephemeral: meter.ephemeral, ..context.cursor() };
         let held = self.since.filter(|since| context.starts_with(since));
         let told = self.since.or(session.last_prompt.map(|prompt| prompt.cursor)).map(|cursor| cursor.decision);
-        self.report_rewrites(context, told, self.since.is_some() && held.is_none());
+        self.report_rewrites(context, told);
         let keep = held.map_or(0, |held| held.length);
         let has_new_request = held.is_none_or(|held| (held.fixed, held.options) != (cursor.fixed, cursor.options));
         let result = AssembleResult {
@@ -202,7 +202,7 @@ impl Assembly {
     }
 
     /// Adds an event for each kind of rewrite since decision `told` that has no receipt yet.
-    fn report_rewrites(&mut self, context: &Context, told: Option<DecisionNo>, prompt_changed: bool) {
+    fn report_rewrites(&mut self, context: &Context, told: Option<DecisionNo>) {
         let told = told.or_else(|| context.unsent_rewrites().last().map(|&(no, ..)| no - 1)).unwrap_or(DecisionNo::MAX);
         for (_, _, rewrite) in context.rewrites.iter().filter(|&&(no, ..)| no > told) {
             let is_reported = |event: &Event| match event.kind {
@@ -214,9 +214,9 @@ impl Assembly {
                 self.events.push(rewrite.cause.into());
             }
         }
-        if prompt_changed && self.events.is_empty() {
+        if let Some(since) = self.since.filter(|since| self.events.is_empty() && !context.continues(since)) {
             // A change of setup is no rewrite in the log while the session is empty.
-            let is_other_setup = self.since.is_some_and(|since| since.fixed != context.fixed.hash);
+            let is_other_setup = since.fixed != context.fixed.hash;
             self.events.push(if is_other_setup { RewriteCause::Setup } else { RewriteCause::Other }.into());
         }
     }

@@ -186,7 +186,9 @@ impl Host {
             8..50 if !calls.is_empty() => None,
             _ => Some(self.text(60)),
         };
-        let signature = self.chance(60).then(|| self.record.signature(model, prompt.clone()));
+        // No provider answers an empty prompt, so nothing is signed on one.
+        let is_empty = prompt.messages.iter().all(|message| message["role"] == "system");
+        let signature = (self.chance(60) && !is_empty).then(|| self.record.signature(model, prompt.clone()));
         let mut params = json!({});
         if self.chance(70) {
             let output = text.as_ref().map_or(0, |text| text.len() / 4) + 30 * calls.len() + 10;
@@ -201,9 +203,7 @@ impl Host {
         if aborted {
             params["aborted"] = json!(true);
         }
-        // No provider answers an empty prompt, so the server takes such a reply for an answer to an earlier one.
-        let is_empty = prompt.messages.iter().all(|message| message["role"] == "system");
-        self.is_calm &= is_in_step && !is_empty && prompt.lasting == prompt.messages.len();
+        self.is_calm &= is_in_step && prompt.lasting == prompt.messages.len();
         let reply = Reply { signature, text, calls };
         self.append_with(self.wire.reply(&reply), params)?;
         if aborted && self.chance(80) { Ok(()) } else { self.run(reply.calls) }

@@ -159,8 +159,12 @@ impl Host {
             let page = self.peek("history.get", json!({"from": first + 1, "includeRewound": true}))?;
             ensure!(page["messages"][0].is_object(), "nothing lost: the log ends before #{}", first + 1);
             for stored in page["messages"].as_array().unwrap() {
-                let entry = &self.record.log[first];
+                let entry = &mut self.record.log[first];
                 first += 1;
+                // A late result is pinned with its call.
+                if stored["state"] == "pinned" && entry.standing == Standing::Normal {
+                    entry.standing = Standing::Pinned;
+                }
                 let (sent, kept) = (entry.message.to_string(), stored["message"].to_string());
                 ensure!(stored["seq"] == first && sent == kept, "nothing lost: #{first} has changed");
                 let is_hidden = stored["state"] == "rewound" || stored["state"] == "excluded";
