@@ -4,9 +4,12 @@ import json
 import os
 import random
 import re
+import sqlite3
 import subprocess
 import threading
 import time
+from contextlib import closing
+from itertools import islice
 
 from host import OPENING, ROOT, Bench, Host, Json, command, milliseconds, percentile, spread, table
 from methods import QUESTION
@@ -79,6 +82,26 @@ def search(bench: Bench) -> None:
             ]
         )
     table(f"Search with {large:,} stored messages", ["", "p50 / p99, ms", "Ratio"], rows)
+
+
+def indexing(bench: Bench) -> None:
+    """The same turns in two stores. One has been told that its index is up to date for good."""
+    times: dict[bool, list[float]] = {True: [], False: []}
+    for number in range(10):
+        steps = list(islice(bench.steps, 1000))
+        for indexes in (True, False) if number % 2 else (False, True):
+            store = bench.folder / f"indexing-{indexes}.db"
+            with Host(store) as host:
+                host.call("session.open", **OPENING)
+                if not indexes:
+                    with closing(sqlite3.connect(store, isolation_level=None)) as database:
+                        database.execute("UPDATE sessions SET indexed_seq = 1e9")
+                for step in steps:
+                    host.turn(step)
+                    times[indexes].append(host.elapsed)
+    ratio = percentile(times[True], 50) / percentile(times[False], 50)
+    rows = [["Without", spread(times[False]), "1×"], ["With", spread(times[True]), f"{ratio:.2f}×"]]
+    table("Turns back to back, with and without indexing", ["", "p50 / p99, ms", "Ratio"], rows)
 
 
 def large_import(bench: Bench) -> None:

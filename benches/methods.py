@@ -7,7 +7,7 @@ from collections.abc import Callable
 from itertools import islice
 from pathlib import Path
 
-from host import OPENING, Bench, Host, command, spread, table
+from host import OPENING, ROOT, Bench, Host, command, spread, table
 from workload import KINDS, Generated
 
 ROUNDS = 100
@@ -70,7 +70,7 @@ def time_methods(bench: Bench, store: Path) -> Times:
                 host.turn(step)
                 times[f"A turn: {kind}"].append(host.elapsed)
 
-        # These two are given, or give back, a whole history, so they are timed on one of fixed length.
+        # These are given, or give back, a whole history, so they are timed on one of fixed length.
         host.session = "synced"
         host.call("session.open", **OPENING)
         history = [message for _ in range(50) for message in next(bench.steps)]
@@ -78,6 +78,10 @@ def time_methods(bench: Bench, store: Path) -> Times:
             history += next(bench.steps)
             plain("session.sync", 1, ", about 100 messages", messages=history)
         plain("session.export", SLOW_ROUNDS, ", about 100 messages")
+        exported = host.call("session.export")["content"]
+        for number in range(SLOW_ROUNDS):
+            host.session = f"imported {number}"
+            plain("session.import", 1, ", about 100 messages", content=exported)
     return times
 
 
@@ -95,11 +99,12 @@ def time_commands(bench: Bench, store: Path) -> Times:
         ["compact", "s", "--dry-run"],
         ["reset", "s"],
         ["config", "validate"],
+        ["replay", "samples/double-charge.jsonl", "--window", "16000"],
     ]
     times: Times = defaultdict(list)
     for arguments in commands * SLOW_ROUNDS:
         whole = [*command(store), *arguments]
         started = time.perf_counter()
-        subprocess.run(whole, check=True, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+        subprocess.run(whole, check=True, cwd=ROOT, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
         times[f"`{' '.join(arguments)}`"].append(time.perf_counter() - started)
     return times

@@ -20,6 +20,7 @@ SECTIONS = {
     "scale": scale.run,
     "ahead": features.ahead,
     "search": features.search,
+    "indexing": features.indexing,
     "import": features.large_import,
     "clients": features.clients,
 }
@@ -36,6 +37,7 @@ def main() -> None:
     if "COMPACTD" not in os.environ:
         subprocess.run(["cargo", "build", "--release", "--locked"], cwd=ROOT, check=True)
         os.environ["COMPACTD"] = str(ROOT / "target/release/compactd")
+    os.environ["COMPACTD"] = os.path.abspath(os.environ["COMPACTD"])
     # The system's temporary folder is often in memory, where syncing to disk costs nothing.
     (ROOT / "target").mkdir(exist_ok=True)
     with tempfile.TemporaryDirectory(dir=ROOT / "target", prefix="bench-") as folder:
