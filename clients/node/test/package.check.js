@@ -39,9 +39,11 @@ test("the packed packages, installed in an empty folder", async (t) => {
     assert.match(output, /Auto-compaction complete.*because the linker ran out.*Recalled: Compiled module 1\.0/s);
   });
 
-  await t.test("run the README's example", async () => {
-    writeFileSync(join(cwd, "readme.js"), exampleIn(here("../README.md")));
-    assert.match(await node("readme.js"), /gpt-4\.1-mini.*Fix the build/s);
+  await t.test("run the READMEs' examples", async () => {
+    for (const readme of ["../README.md", "../../../README.md"]) {
+      writeFileSync(join(cwd, "readme.js"), exampleIn(here(readme)));
+      assert.match(await node("readme.js"), /gpt-4\.1-mini.*Fix the build/s);
+    }
   });
 
   await t.test("give types that accept right calls and refuse wrong ones", async () => {

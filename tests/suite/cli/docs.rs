@@ -9,6 +9,9 @@ use super::json_of;
 use crate::support::Folder;
 
 const CLI: &str = include_str!("../../../docs/cli.md");
+const IMPORT: &str = include_str!("../../../docs/import.md");
+const PROVIDERS: &str = include_str!("../../../docs/providers.md");
+const README: &str = include_str!("../../../README.md");
 const CONFIGURATION: &str = include_str!("../../../docs/configuration.md");
 
 fn blocks(page: &str, language: &str) -> Vec<String> {
@@ -23,7 +26,7 @@ fn blocks(page: &str, language: &str) -> Vec<String> {
 fn the_shell_examples_run_in_order_in_a_new_home() {
     let home = Folder::new(&json!({}));
     std::os::unix::fs::symlink(concat!(env!("CARGO_MANIFEST_DIR"), "/samples"), home.path("samples")).unwrap();
-    let script = [blocks(CLI, "sh"), blocks(CONFIGURATION, "sh")].concat().concat();
+    let script = [CLI, CONFIGURATION, IMPORT].map(|page| blocks(page, "sh")).concat().concat();
     let programs = std::path::Path::new(env!("CARGO_BIN_EXE_compactd")).parent().unwrap();
     let mut shell = std::process::Command::new("/bin/sh");
     shell.args(["-exc", &script]).env_clear().env("HOME", home.path("")).env("PATH", programs);
@@ -33,9 +36,25 @@ fn the_shell_examples_run_in_order_in_a_new_home() {
 }
 
 #[test]
+fn the_readmes_first_command_prints_what_it_shows() {
+    let commands = blocks(README, "sh").remove(0);
+    let arguments = commands.lines().find_map(|line| line.strip_prefix("cargo run -- ")).unwrap();
+    let folder = Folder::new(&json!({}));
+    let run = super::finish(
+        folder
+            .command()
+            .args(arguments.split_whitespace().take_while(|&word| word != "#"))
+            .current_dir(env!("CARGO_MANIFEST_DIR")),
+    );
+    assert!(run.out.contains(&blocks(README, "text")[0]), "{}{}", run.out, run.err);
+}
+
+#[test]
 fn the_config_examples_are_valid_and_wholly_used() {
-    for example in blocks(CONFIGURATION, "json5") {
-        let verdict = json_of(&with_config(example), &["config", "validate"]);
+    for example in [CONFIGURATION, PROVIDERS].map(|page| blocks(page, "json5")).concat() {
+        let keys = [("ANTHROPIC_API_KEY", "example"), ("GATEWAY_KEY", "example")];
+        let run = super::finish(with_config(example).command().envs(keys).args(["config", "validate", "--json"]));
+        let verdict: Value = serde_json::from_str(&run.out).unwrap();
         assert_eq!([&verdict["unusedKeys"], &verdict["warnings"]], [&json!([]); 2]);
     }
 }
