@@ -40,13 +40,12 @@ fn the_readmes_first_command_prints_what_it_shows() {
     let commands = blocks(README, "sh").remove(0);
     let arguments = commands.lines().find_map(|line| line.strip_prefix("cargo run -- ")).unwrap();
     let folder = Folder::new(&json!({}));
-    let run = super::finish(
-        folder
-            .command()
-            .args(arguments.split_whitespace().take_while(|&word| word != "#"))
-            .current_dir(env!("CARGO_MANIFEST_DIR")),
-    );
-    assert!(run.out.contains(&blocks(README, "text")[0]), "{}{}", run.out, run.err);
+    std::fs::create_dir(folder.path("samples")).unwrap();
+    std::fs::write(folder.path("samples/double-charge.jsonl"), include_str!("../../../samples/double-charge.jsonl"))
+        .unwrap();
+    let arguments: Vec<&str> = arguments.split_whitespace().take_while(|&word| word != "#").collect();
+    let printed = super::ok(&folder, &arguments);
+    assert!(printed.contains(&blocks(README, "text")[0]), "{printed}");
 }
 
 #[test]
