@@ -9,7 +9,7 @@ from itertools import islice
 
 from host import OPENING, WINDOW, Bench, Host, Step, milliseconds, percentile, table
 
-ROUNDS = 9
+ROUNDS = 24
 TURNS = 100
 
 
@@ -17,9 +17,11 @@ def run(bench: Bench) -> None:
     sizes = bench.sizes(1000, 10_000, 100_000, 1_000_000)
     stores = {size: bench.store(size) for size in sizes}
     figures: dict[tuple[str, int], list[float]] = defaultdict(list)
-    for _ in range(ROUNDS):
+    for number in range(ROUNDS):
         steps = full_window(bench)
-        for size, store in stores.items():
+        # Each store takes each place in the order equally often.
+        for size in sizes[number % len(sizes) :] + sizes[: number % len(sizes)]:
+            store = stores[size]
             with Host(store) as host:
                 host.call("compact", keepRecentTokens=0)
                 host.turn([message for step in steps[:-TURNS] for message in step])
