@@ -1,15 +1,7 @@
 //! Imports that take many transactions.
 
-use std::time::{Duration, Instant};
-
-use rusqlite::Connection;
-
 use super::*;
-use crate::support::Folder;
-
-fn database(folder: &Folder) -> Connection {
-    Connection::open(folder.path("store.db")).unwrap()
-}
+use crate::support::{Folder, database, wait_until};
 
 pub(super) fn count_hidden(folder: &Folder) -> i64 {
     database(folder).query_row("SELECT count(*) FROM sessions WHERE name IS NULL", [], |row| row.get(0)).unwrap()
@@ -27,14 +19,6 @@ fn long_chat(folder: &Folder, messages: usize) -> Value {
     };
     std::fs::write(folder.path("long.json"), Value::from_iter((0..messages).map(message)).to_string()).unwrap();
     json!({"sessionId": "long", "path": "long.json", "model": "openai/gpt-4o"})
-}
-
-fn wait_until(condition: impl Fn() -> bool) {
-    let start = Instant::now();
-    while !condition() {
-        assert!(start.elapsed() < Duration::from_secs(120));
-        std::thread::sleep(Duration::from_millis(1));
-    }
 }
 
 fn start_import(server: &mut Server, messages: usize) -> u64 {

@@ -17,12 +17,11 @@ mod transport;
 mod wire;
 
 use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use rusqlite::Connection;
 use serde_json::{Value, json};
 
-use crate::support::{Folder, Server};
+use crate::support::{Folder, Server, database, wait_until};
 
 const SUMMARY: &str = "## Goal\nTend the orchard.\n## Constraints\nNo sprays.\n## Progress\nThe rows are pruned.\n\
                        ## Decisions\nPears first.\n## Next steps\nMulch the beds.";
@@ -116,24 +115,9 @@ fn answer(server: &mut Server, call: &Value, text: &str) {
 }
 
 #[track_caller]
-fn wait_until(mut condition: impl FnMut() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(120);
-    while !condition() {
-        assert!(Instant::now() < deadline, "waited in vain");
-        std::thread::sleep(Duration::from_millis(5));
-    }
-}
-
-#[track_caller]
 fn exit_code(process: &mut std::process::Child) -> Option<i32> {
     wait_until(|| process.try_wait().unwrap().is_some());
     process.wait().unwrap().code()
-}
-
-fn database(folder: &Folder) -> Connection {
-    let connection = Connection::open(folder.path("store.db")).unwrap();
-    connection.busy_timeout(Duration::from_secs(120)).unwrap();
-    connection
 }
 
 #[track_caller]
