@@ -77,7 +77,6 @@ def check(provider: str, url: str, count_tokens: Callable[[str], int]) -> dict[s
             # So weak a model often rambles until it is cut off. That must change nothing, and may be tried again.
             untouched = True
             for _ in range(8):
-                first_call = len(completions)
                 response = call("compact", sessionId="s", keepRecentTokens=0)
                 view = call("context.assemble", sessionId="s")["result"]["messages"]
                 if "result" in response:
@@ -87,7 +86,8 @@ def check(provider: str, url: str, count_tokens: Callable[[str], int]) -> dict[s
 
     sizes = [(count_tokens(completion.text), completion.tokens_read or 0) for completion in completions]
     print(f"{provider}: tokens sent and read (with the chat template), by call: {sizes}")
-    chunks, shown = [completion.text for completion in completions[first_call:]], json.dumps(view)
+    # An attempt reuses the notes of the one before, and repeats only the call that failed.
+    chunks, shown = {completion.text for completion in completions}, json.dumps(view)
     committed = response.get("result", {}).get("summarySource") == "model"
     return {
         f"the loaded window of {WINDOW} beats the advertised one": window == WINDOW,
