@@ -14,8 +14,8 @@ use super::screen::{self, Outcome, Stop};
 use crate::api::{SessionEvent, SessionEventType, SessionParams};
 use crate::config::Config;
 use crate::engine::{Engine, Host};
-use crate::message::text::one_line;
 use crate::provider::Summarizer;
+use crate::text::one_line;
 
 const CANDIDATES_SHOWN: usize = 5;
 

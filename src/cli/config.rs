@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 
 use super::screen::{self, Outcome, Stop};
 use crate::config::{self, Config};
-use crate::message::text::one_line;
 use crate::models::ModelName;
 use crate::provider::Endpoint;
 use crate::rpc::openrpc::config_schema;
+use crate::text::one_line;
 
 #[derive(Subcommand)]
 #[command(after_help = "\

@@ -10,7 +10,7 @@ use crate::api::{GetParams, MessageState, SearchParams, StatusParams, StoredMess
 use crate::log::Seq;
 use crate::message::Format;
 use crate::message::json::reparse;
-use crate::message::text::one_line;
+use crate::text::one_line;
 
 /// Search all of a session's history, also what was compacted
 #[derive(Args)]

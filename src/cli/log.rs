@@ -9,9 +9,9 @@ use serde_with::skip_serializing_none;
 use super::app::{App, SessionArg};
 use super::screen::{self, Outcome, count, name_of};
 use crate::api::LastCompaction;
-use crate::context::reports;
 use crate::log::{Decision, Edit, Logged, Seq, ShorteningCause, Verdict};
-use crate::message::text::{one_line, thousands};
+use crate::report;
+use crate::text::{one_line, thousands};
 
 const POLL_PERIOD: Duration = Duration::from_millis(200);
 
@@ -52,7 +52,7 @@ impl Log {
             }
             for entry in page.iter().filter_map(entry) {
                 let Entry { time_ms, after_seq, kind, text, .. } = &entry;
-                let (time, place) = (reports::time(*time_ms), format!("#{after_seq}"));
+                let (time, place) = (report::time(*time_ms), format!("#{after_seq}"));
                 let line = format!("{time} {place:>6}  {kind:10}  {}", one_line(text, 600));
                 if app.json { screen::json_line(&entry) } else { screen::line(&line) }?;
             }
@@ -71,7 +71,7 @@ fn entry(logged: &Logged) -> Option<Entry> {
             ("handoff", None, None, format!("a note of {}", count(note.summary_tokens, "token")))
         }
         Decision::Compaction(compaction) => {
-            let text = reports::compaction(&LastCompaction::new(compaction, logged.time_ms));
+            let text = report::compaction(&LastCompaction::new(compaction, logged.time_ms));
             ("compaction", compaction.summarizer.as_ref(), Some(name_of(compaction.trigger)), text)
         }
         Decision::Void { .. } => ("void", None, None, "the summary covered a message that was taken back".to_owned()),

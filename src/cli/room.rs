@@ -5,9 +5,9 @@ use clap::Args;
 use super::app::{App, SessionArg, until_interrupted};
 use super::screen::{self, Outcome, count};
 use crate::api::{CompactParams, CompactResult, PruneParams, ResetParams};
-use crate::context::reports::change;
 use crate::log::SummarySource;
-use crate::message::text::thousands;
+use crate::report::change;
+use crate::text::thousands;
 
 /// Replace old history with a summary now. The messages stay in the store
 #[derive(Args)]

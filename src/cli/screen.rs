@@ -10,7 +10,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 
 use crate::api;
-use crate::message::text::{thousands, visible};
+use crate::text::{thousands, visible};
 
 const BOLD: Style = Style::new().bold();
 /// What a shell reports for a program that Ctrl-C ended.

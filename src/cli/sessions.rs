@@ -5,8 +5,8 @@ use clap::Args;
 use super::app::{App, SessionArg};
 use super::screen::{self, Outcome, Stop, count};
 use crate::api::{ListParams, ListResult, SessionParams, StatusParams, StatusResult};
-use crate::context::reports;
-use crate::message::text::{one_line, thousands};
+use crate::report;
+use crate::text::{one_line, thousands};
 
 pub async fn list(app: &App) -> Outcome {
     let list =
@@ -24,7 +24,7 @@ pub async fn list(app: &App) -> Outcome {
         |id: &str, messages: &str, time: &str, model: &str| format!("{id:width$}  {messages:>8}  {time:20}  {model}");
     screen::heading(&row("SESSION", "MESSAGES", "LAST MESSAGE", "MODEL"))?;
     ids.iter().zip(&list.sessions).try_for_each(|(id, session)| {
-        let (messages, time) = (thousands(session.messages), reports::time(session.updated_ms));
+        let (messages, time) = (thousands(session.messages), report::time(session.updated_ms));
         screen::line(&row(id, &messages, &time, &one_line(&session.model, 80)))
     })
 }

@@ -10,8 +10,8 @@ use indicatif::ProgressBar;
 use super::app::{App, SessionArg, until_interrupted};
 use super::screen::{self, Outcome, Stop, count};
 use crate::api::ImportParams;
-use crate::import::{self, Progress};
 use crate::message::Format;
+use crate::transcript::{self, Progress};
 
 /// A transcript's file, and what it may not say itself.
 #[derive(Args)]
@@ -31,7 +31,11 @@ pub struct TranscriptArgs {
 
 impl TranscriptArgs {
     pub fn open(&self) -> Outcome<File> {
-        Ok(if self.file == Path::new("-") { import::spool(io::stdin())? } else { import::open_file(&self.file)? })
+        Ok(if self.file == Path::new("-") {
+            transcript::spool(io::stdin())?
+        } else {
+            transcript::open_file(&self.file)?
+        })
     }
 }
 

@@ -2,9 +2,11 @@
 
 use serde_json::Value;
 
-use crate::context::{Call, secrets};
+use crate::context::Call;
 use crate::log::{Action, Handle, Ledger, Outcome, TouchedFile};
-use crate::message::{Kind, Part, text};
+use crate::message::{Kind, Part};
+use crate::text;
+use crate::text::secrets;
 
 /// A tool has an effect unless its name has one of these words and none of the next.
 const READING_WORDS: [&str; 22] = [

@@ -4,11 +4,12 @@
 
 use std::cmp::Reverse;
 
+use super::index;
 use super::quoting::{clip, defuse, unused_suffix};
 use super::{Allowance, ledger};
-use crate::context::{identifiers, secrets};
 use crate::log::{Action, Ledger, Narrative, Outcome, Quote, Seq, TouchedFile};
-use crate::message::text::{head, one_line};
+use crate::text::secrets;
+use crate::text::{head, one_line};
 use crate::tokens::{count, head_within};
 
 /// The share of the ledger that is set aside for identifiers, if they need it.
@@ -34,7 +35,7 @@ pub fn write(
 ) -> String {
     ledger::forget_narrated(ledger, narrative);
     let index = |visible: &[&str], budget| {
-        identifiers::list_within(ledger.identifiers.iter().map(|entry| entry.0.as_str()), visible, budget)
+        index::list_within(ledger.identifiers.iter().map(|entry| entry.0.as_str()), visible, budget)
     };
     let set_aside = visible.map_or(0, |visible| count(&index(&[visible], allowance.ledger * INDEX_PERCENT / 100)));
 
@@ -57,7 +58,7 @@ pub fn write(
         .unwrap_or_default();
     let index = visible.map(|visible| {
         let ranked = ledger.identifiers.iter().map(|entry| entry.0.as_str());
-        identifiers::list_within(
+        index::list_within(
             ranked,
             &[visible, &story, &files, &said, &answered, &calls, &unanswered],
             set_aside + room.0 + allowance.spare,

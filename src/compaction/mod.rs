@@ -3,15 +3,13 @@
 //! Nothing here does IO or reads a clock.
 
 mod actions;
-pub mod audit;
-pub mod chunks;
 mod commit;
 mod cut;
 mod digest;
 pub mod economy;
+pub mod index;
 mod ledger;
-pub mod prompts;
-mod quoting;
+pub mod quoting;
 mod ranking;
 
 pub use commit::{Origin, build, handoff};

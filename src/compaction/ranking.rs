@@ -5,9 +5,10 @@ use std::borrow::Cow;
 use rustc_hash::FxHashMap;
 use serde_json::Value;
 
-use crate::context::{Group, identifiers};
+use crate::context::Group;
 use crate::log::{Identifier, Message};
 use crate::message::{Kind, Part, Role};
+use crate::text::identifiers;
 
 /// No index has room for more.
 const MOST_KEPT: usize = 3000;

@@ -5,13 +5,14 @@ use std::time::Duration;
 use serde_json::{Map, Value};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::recall;
+use super::recall_tools;
 use crate::api::{Error, FileShare, Result};
 use crate::config::{Cache, Config, PruningMode, Settings};
 use crate::log::{InjectedFile, Setup};
 use crate::message::json::{Raw, to_raw};
-use crate::message::{Dialect, Format, Role, SystemPlace, strip_cache_markers, text};
+use crate::message::{Dialect, Format, Role, SystemPlace, strip_cache_markers};
 use crate::models::{self, Limits, ModelName, Traits, Vendor};
+use crate::text;
 use crate::tokens::{self, Framing, Size};
 
 pub struct Fixed {
@@ -155,7 +156,7 @@ impl Fixed {
         let mut definitions = self.setup.tools.clone();
         let mut tools = definitions.as_ref().map_or(Ok(Vec::new()), |tools| dialect.read_tools(tools))?;
         if self.setup.recall_tools {
-            let mut ours = recall::tools();
+            let mut ours = recall_tools::definitions();
             ours.retain(|our| tools.iter().all(|tool| tool.name != our.name));
             definitions = Some(dialect.add_tools(definitions, &ours));
             tools.extend(ours);

@@ -1,24 +1,15 @@
 //! The view of a session and the rules that shape it. Nothing here does IO or reads a clock.
 
-pub mod breakdown;
 mod budget;
 mod cursor;
 mod fixed;
 mod groups;
-pub mod identifiers;
 mod live;
-pub mod map;
 mod meter;
 mod pairing;
-pub mod prune;
-pub mod recall;
-pub mod recovery;
+pub mod recall_tools;
 mod render;
-pub mod reports;
 pub mod request;
-pub mod secrets;
-pub mod shorten;
-mod treemap;
 mod view;
 
 pub use budget::{Budget, Window};

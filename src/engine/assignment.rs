@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use super::room::Target;
+use super::commit::Target;
 use super::session::Session;
 use crate::api::Result;
 use crate::compaction::Plan;
-use crate::compaction::chunks::{self, Block};
 use crate::config::CompactionSettings;
 use crate::context::{Group, Groups};
 use crate::log::{Decision, DecisionNo, Draft, Mark, Narrative, Seq, SummarizerUsage};
 use crate::models::Limits;
 use crate::store::SessionKey;
+use crate::summarize::chunks::{self, Block};
 
 /// What a model is to read.
 pub(super) struct Assignment {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
 
-use super::slots::Access;
+use super::cache::Access;
 use super::{Engine, clock_ms};
 use crate::api::{Error, Result};
 use crate::store::{SessionKey, Store};

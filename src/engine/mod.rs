@@ -1,35 +1,16 @@
 //! Runs one operation on one session: load, decide, call, commit. Each operation has a file.
 
-mod ahead;
-mod append;
-mod assemble;
 mod assignment;
-mod caller;
-mod catalog;
+mod background;
+mod cache;
 mod claim;
-mod compact;
-mod edit;
-mod export;
-mod flush;
-mod history;
-mod import;
-mod indexing;
-mod open;
-mod prune;
-mod recall;
-mod recover;
+mod commit;
+mod ops;
+mod probes;
 mod replies;
-mod reports;
-mod reset;
-mod room;
-mod search;
 mod session;
-mod slots;
 mod summarize;
-mod sync;
-mod upkeep;
-mod windows;
-mod writer;
+mod summarizer;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -53,11 +34,11 @@ pub trait Host: Send + Sync {
 
 pub struct Engine {
     store: Store,
-    upkeep: upkeep::Upkeep,
+    upkeep: background::upkeep::Upkeep,
     config: Config,
     host: Arc<dyn Host>,
-    slots: slots::Slots,
-    windows: windows::LoadedWindows,
+    slots: cache::Slots,
+    windows: probes::LoadedWindows,
     recent_notes: summarize::RecentNotes,
     background: TaskTracker,
     stopping: CancellationToken,
@@ -68,12 +49,12 @@ impl Engine {
     pub fn new(store_path: PathBuf, config: Config, host: Arc<dyn Host>) -> Arc<Engine> {
         let store = Store::new(store_path, config.store.durability);
         Arc::new(Engine {
-            upkeep: upkeep::Upkeep::new(store.for_housework()),
+            upkeep: background::upkeep::Upkeep::new(store.for_housework()),
             store,
             config,
             host,
-            slots: slots::Slots::default(),
-            windows: windows::LoadedWindows::default(),
+            slots: cache::Slots::default(),
+            windows: probes::LoadedWindows::default(),
             recent_notes: summarize::RecentNotes::default(),
             background: TaskTracker::new(),
             stopping: CancellationToken::new(),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::slots::{Access, Cached, LastPrompt};
+use super::cache::{Access, Cached, LastPrompt};
 use super::{Engine, step_aside};
 use crate::api::{Error, Result};
 use crate::context::{Budget, Context, Cursor, Fixed, Meter, Window};

@@ -10,17 +10,17 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use super::Engine;
 use super::assignment::Assignment;
-use super::caller::{Caller, Setback};
-use super::slots::Access;
-use super::writer::Writer;
+use super::cache::Access;
 use crate::api::SessionEventType;
-use crate::compaction::audit::{self, Answer};
-use crate::compaction::chunks::{self, Block};
-use crate::compaction::prompts::{self, Step};
 use crate::config::SummaryMode;
 use crate::log::{Draft, Failure, FailureCause, Narrative};
 use crate::models::Limits;
 use crate::provider::Purpose;
+use crate::summarize::audit::{self, Answer};
+use crate::summarize::call::{Caller, Setback};
+use crate::summarize::chunks::{self, Block};
+use crate::summarize::prompts::{self, Step};
+use crate::summarize::summarizer::Writer;
 
 const PARALLEL_CALLS: usize = 4;
 const SMALLER_RETRIES: usize = 2;

@@ -116,7 +116,7 @@ pub(super) fn as_text(value: &Value) -> String {
 
 pub(super) fn unknown_role(message: &Value, known: &str) -> String {
     match message["role"].as_str() {
-        Some(role) => format!("`role` must be {known}, not {:?}", super::text::head(role, 40)),
+        Some(role) => format!("`role` must be {known}, not {:?}", crate::text::head(role, 40)),
         None => format!("`role` must be {known}"),
     }
 }

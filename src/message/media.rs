@@ -34,7 +34,7 @@ impl Media {
     pub(super) fn new(mime: &str, source: &str) -> Media {
         let (mime, data) = match source.strip_prefix("data:").and_then(|url| url.split_once(',')) {
             Some((mime, data)) => (mime, Some(data)),
-            None => (mime, Some(source).filter(|data| !data.is_empty() && !super::text::head(data, 16).contains(':'))),
+            None => (mime, Some(source).filter(|data| !data.is_empty() && !crate::text::head(data, 16).contains(':'))),
         };
         let bytes = data.map(|data| data.len() / 4 * 3);
         match mime.split('/').next() {

@@ -22,7 +22,7 @@ use super::host::HostCalls;
 use super::in_flight::{InFlight, MOST_BYTES, MOST_REQUESTS};
 use super::outbox::Outbox;
 use crate::message::json::mend_surrogates;
-use crate::message::text;
+use crate::text;
 
 /// These write the history down, and wait for no model. They are finished even when the host has gone.
 const RECORDING_METHODS: [&str; 6] =

@@ -157,9 +157,7 @@ fn providers_error(error: &RawValue) -> CallError {
     };
     let status_text = status.map(|status| format!(" with HTTP {status}")).unwrap_or_default();
     // The message is stored, and a provider's error may repeat the host's key.
-    let message = format!(
-        "the host answered{status_text}: {}",
-        crate::context::secrets::redact(crate::message::text::head(said, 1000))
-    );
+    let message =
+        format!("the host answered{status_text}: {}", crate::text::secrets::redact(crate::text::head(said, 1000)));
     CallError { status, refusal: models::classify(status, &[], &body), message }
 }

@@ -94,11 +94,9 @@ fn parse_params<P: DeserializeOwned>(json: &str) -> Result<P> {
         .or_else(|_| serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)))
         .map_err(|error| {
             let problem = error.inner().to_string();
-            let problem = crate::message::text::one_line(
-                problem.rsplit_once(" at line ").map_or(&problem, |(problem, _)| problem),
-                400,
-            );
-            let path = Some(crate::message::text::one_line(&error.path().to_string(), 200))
+            let problem =
+                crate::text::one_line(problem.rsplit_once(" at line ").map_or(&problem, |(problem, _)| problem), 400);
+            let path = Some(crate::text::one_line(&error.path().to_string(), 200))
                 .filter(|path| path != ".")
                 .unwrap_or_else(|| "params".to_owned());
             match problem.starts_with("recursion limit") {

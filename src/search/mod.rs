@@ -1,5 +1,6 @@
 //! The rules of search: which terms a text has, how messages rank, and what is quoted of them.
 
+pub mod answers;
 mod query;
 mod ranking;
 mod snippet;

@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 
 use super::Query;
 use super::terms::{MOST_WORDS, each_word, term};
-use crate::message::text::{head, tail};
+use crate::text::{head, tail};
 
 const CHARACTERS: usize = 300;
 /// How much of that comes before the match.

@@ -1,6 +1,6 @@
 //! The size of each prompt as a column, with and without compactd.
 
-use crate::message::text::thousands;
+use crate::text::thousands;
 
 const MOST_COLUMNS: usize = 64;
 /// The rows up to the window, or up to the peak if that is lower. As many again show what lies above the window.

@@ -8,11 +8,11 @@ use super::bill::{Bill, Sent, Tariff};
 use super::chart;
 use crate::api::{SkippedLines, TranscriptKind};
 use crate::cli::screen::count;
-use crate::context::reports::{change, paragraphs, percent};
-use crate::import::Transcript;
-use crate::import::report::describe_skipped;
 use crate::log::{Setup, SummarizerUsage};
-use crate::message::text::{one_line, thousands};
+use crate::report::{change, paragraphs, percent};
+use crate::text::{one_line, thousands};
+use crate::transcript::Transcript;
+use crate::transcript::report::describe_skipped;
 
 const COMPACTIONS_SHOWN: usize = 6;
 const WARNINGS_SHOWN: usize = 3;

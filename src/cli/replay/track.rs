@@ -9,10 +9,10 @@ use crate::api::{
 };
 use crate::cli::app::App;
 use crate::engine::Engine;
-use crate::import::RecordedCompaction;
 use crate::log::{Decision, Seq, Setup};
 use crate::message::Format;
 use crate::message::json::{Raw, to_raw};
+use crate::transcript::RecordedCompaction;
 
 /// A run that nothing shortens is counted in stretches of this size, which bounds its memory.
 const STRETCH_TOKENS: u64 = 400_000;

@@ -1,0 +1,6 @@
+//! Work that no request waits for.
+
+pub mod drafts;
+pub mod indexing;
+mod memory_flush;
+pub mod upkeep;

@@ -1,0 +1,111 @@
+//! `history.mark` and `session.rewind`: changing which messages the model sees.
+
+use std::sync::Arc;
+
+use super::history::check_seq;
+use crate::api::{Error, MarkParams, MarkResult, Result, RewindParams, RewindResult};
+use crate::context::{Group, Groups};
+use crate::engine::Engine;
+use crate::engine::session::Session;
+use crate::log::{Decision, Mark, RewriteCause, Seq};
+use crate::report::Breakdown;
+use crate::store::Standing;
+
+/// A call group is looked for this many messages to each side of the one named.
+const GROUP_REACH: Seq = 512;
+
+impl Engine {
+    pub async fn mark(self: &Arc<Self>, params: MarkParams) -> Result<MarkResult> {
+        let access = self.for_change(&params.session_id, params.now_ms).await;
+        self.write(&access, |session| {
+            check_seq(session, "seq", params.seq)?;
+            let members = call_group(session, params.seq)?;
+            if members.is_empty() {
+                return Err(Error::invalid_param(
+                    "seq",
+                    format!("message {} was rewound, and cannot be marked", params.seq),
+                ));
+            }
+            let excludes = params.mark == Mark::Excluded;
+            let changes_sight = members.iter().any(|&(_, standing)| standing.is_shown() == excludes);
+            let seqs: Vec<Seq> = members.into_iter().map(|(seq, _)| seq).collect();
+            let before = session.context.cursor();
+            session.log(Decision::Mark { seqs: seqs.clone(), mark: params.mark })?;
+            if changes_sight {
+                void_summaries_from(session, seqs[0], !excludes)?;
+            }
+            session.reload()?;
+            session.log_rewrite(&before, RewriteCause::Mark, false)?;
+            if let (Mark::Pinned, (meter, Ok(budget))) = (params.mark, session.measures()?)
+                && meter.irreducible(session.context) > budget.threshold
+            {
+                return Err(Breakdown::new(session.context, &meter).does_not_fit(&budget, budget.threshold));
+            }
+            Ok(MarkResult { seqs })
+        })
+    }
+
+    pub async fn rewind(self: &Arc<Self>, params: RewindParams) -> Result<RewindResult> {
+        let access = self.for_change(&params.session_id, params.now_ms).await;
+        self.write(&access, |session| {
+            if params.to > 0 {
+                check_seq(session, "to", params.to)?;
+            }
+            let rewound = rewind(session, params.to)?;
+            Ok(RewindResult { rewound, last_seq: session.context.head.last_seq, pending: session.context.pending() })
+        })
+    }
+}
+
+/// Takes the messages after `to` out of the view, and returns how many there were.
+pub fn rewind(session: &mut Session, to: Seq) -> Result<u64> {
+    let rewound = session.store.count_after(session.key, to)?;
+    if rewound == 0 {
+        return Ok(0);
+    }
+    let before = session.context.clone();
+    session.log(Decision::Rewind { to })?;
+    void_summaries_from(session, to + 1, false)?;
+    session.reload()?;
+    // Cutting off the end leaves reasoning valid. The last group may get stubs, but no reasoning follows those.
+    let context = &session.context;
+    let settled = context.groups().len().checked_sub(1).map_or(0, |last| context.view().group_range(last).start);
+    let voids_reasoning = context.fixed.traits.binds_reasoning && !before.starts_with(&context.cursor_at(settled));
+    session.log(context.rewrite(RewriteCause::Rewind, false, voids_reasoning))?;
+    // What the host sends next was not written for the prompt that it had.
+    *session.last_prompt = None;
+    Ok(rewound)
+}
+
+/// Falls back to the newest compaction that does not rest on message `seq` or, if it `returns`, pass over it.
+fn void_summaries_from(session: &mut Session, seq: Seq, returns: bool) -> Result<()> {
+    let in_force = session.context.summary.as_ref().map(|summary| summary.no);
+    let mut restored = in_force;
+    while let Some(no) = restored {
+        let compaction = session.store.compaction(session.key, no)?;
+        let is_handoff = compaction.number == 0;
+        if is_handoff || (seq > compaction.rests_on && !(returns && seq < compaction.first_kept)) {
+            break;
+        }
+        restored = compaction.previous;
+    }
+    if restored == in_force { Ok(()) } else { session.log(Decision::Void { restored }) }
+}
+
+/// The messages that stay or go with `seq`, in order. It may be compacted or excluded, so they come from the store.
+fn call_group(session: &Session, seq: Seq) -> Result<Vec<(Seq, Standing)>> {
+    let mut groups = Groups::new(session.context.rules(), []);
+    let mut standings = Vec::new();
+    session.store.scan(session.key, seq.saturating_sub(GROUP_REACH)..=seq + GROUP_REACH, |stored| {
+        if stored.standing != Standing::Rewound {
+            standings.push((stored.seq, stored.standing));
+            groups.push(Arc::new(stored.read(session.context.fixed.setup.format)?));
+        }
+        Ok(true)
+    })?;
+    let holds_it = |group: &&Group| group.messages().any(|message| message.seq == seq);
+    let members: Vec<Seq> =
+        groups.list.iter().filter(holds_it).flat_map(Group::messages).map(|message| message.seq).collect();
+    standings.retain(|(seq, _)| members.contains(seq));
+    Ok(standings)
+}

@@ -1,0 +1,50 @@
+//! The life of the hidden session that an import writes: held while it runs, then named or swept away.
+
+use std::time::Duration;
+
+use crate::api::{Error, ErrorKind, Result};
+use crate::engine::{Engine, clock_ms};
+use crate::store::{SessionKey, Transaction};
+
+const IMPORTER: &str = "import";
+/// Longer than a live import can wait for the store between two of its transactions.
+const CLAIM_MS: u64 = 2 * 60 * 1000;
+/// Other processes poll for the store's lock, and would never find it free without a pause.
+const PAUSE: Duration = Duration::from_millis(2);
+
+/// Takes or renews the claim that keeps a sweep away.
+pub(super) fn hold(store: &Transaction, key: SessionKey, now_ms: u64) -> Result<()> {
+    match store.claim(key, IMPORTER, now_ms, now_ms + CLAIM_MS)? {
+        true => Ok(()),
+        false => Err(Error::new(ErrorKind::Conflict, "The import stood still for too long. Import the file again.")),
+    }
+}
+
+pub(super) fn reveal(store: &Transaction, key: SessionKey, name: &str) -> Result<()> {
+    if store.find_session(name)?.is_some() {
+        let message = format!("Another process created the session {name:?} during the import. Import the file again.");
+        return Err(Error::new(ErrorKind::Conflict, message));
+    }
+    store.release_claim(key, IMPORTER)?;
+    store.name_session(key, name)
+}
+
+impl Engine {
+    /// Deletes what failed or killed imports have left.
+    pub fn sweep_imports(&self) -> Result<()> {
+        while self.store.write(sweep_piece)? {
+            std::thread::sleep(PAUSE);
+        }
+        Ok(())
+    }
+
+    /// Deletes the session of an import that failed or was cancelled. If even that fails, the next sweep does it.
+    pub(super) fn abandon_import(&self, key: SessionKey) {
+        let _ = self.store.write(|store| store.release_claim(key, IMPORTER)).and_then(|()| self.sweep_imports());
+    }
+}
+
+/// Whether there was anything to delete.
+fn sweep_piece(store: &Transaction) -> Result<bool> {
+    store.abandoned_session(clock_ms())?.map_or(Ok(false), |key| store.delete_piece(key).map(|()| true))
+}

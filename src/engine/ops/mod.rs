@@ -1,0 +1,18 @@
+//! The operations: a file for each method, or family of methods.
+
+mod append;
+mod assemble;
+mod catalog;
+mod compact;
+mod edit;
+mod export;
+mod history;
+mod import;
+mod open;
+mod prune;
+mod recall;
+mod recover;
+mod reports;
+mod reset;
+mod search;
+mod sync;

@@ -1,0 +1,62 @@
+//! `session.sync`: brings the log in line with a host's own list of messages.
+
+use std::sync::Arc;
+
+use super::append::{read_messages, read_usage, step_aside_if_large, store_messages};
+use super::edit;
+use crate::api::{Result, SyncParams, SyncResult};
+use crate::engine::Engine;
+use crate::engine::replies::AboutReply;
+use crate::engine::session::Session;
+use crate::log::Seq;
+use crate::message::json::{Raw, minify};
+use crate::message::same_message;
+use crate::store::Standing;
+
+impl Engine {
+    pub async fn sync(self: &Arc<Self>, params: SyncParams) -> Result<SyncResult> {
+        let access = self.for_change(&params.session_id, params.now_ms).await;
+        let usage = read_usage(params.usage.as_ref())?;
+        step_aside_if_large(&params.messages).await;
+        let theirs: Vec<Raw> = params.messages.into_iter().map(minify).collect();
+        // The slow steps, comparing and counting, run without the write lock, and again only if another process wrote.
+        loop {
+            let (head, format, (matched, last_match)) = self.read(&access, |session| {
+                Ok((session.context.head, session.context.fixed.setup.format, common_start(session, &theirs)?))
+            })?;
+            let new = read_messages(format, "messages", theirs.iter().cloned().enumerate().skip(matched))?;
+            let synced = self.write(&access, |session| {
+                if session.context.head != head {
+                    return Ok(None);
+                }
+                let (rewound, appended) = (edit::rewind(session, last_match)?, new.len() as u64);
+                if appended > 0 {
+                    store_messages(session, new, AboutReply { usage, ..AboutReply::default() })?;
+                }
+                Ok(Some(SyncResult {
+                    matched: matched as u64,
+                    rewound,
+                    appended,
+                    last_seq: session.context.head.last_seq,
+                }))
+            })?;
+            if let Some(result) = synced {
+                return Ok(result);
+            }
+        }
+    }
+}
+
+/// How many of the host's messages are stored already, and the seq of the last of them.
+fn common_start(session: &Session, theirs: &[Raw]) -> Result<(usize, Seq)> {
+    let (mut matched, mut last_match) = (0, 0);
+    session.store.scan(session.key, 1..=Seq::MAX, |stored| {
+        let is_rewound = stored.standing == Standing::Rewound;
+        let is_same = !is_rewound && theirs.get(matched).is_some_and(|message| same_message(message, &stored.json));
+        if is_same {
+            (matched, last_match) = (matched + 1, stored.seq);
+        }
+        Ok(is_same || is_rewound)
+    })?;
+    Ok((matched, last_match))
+}

@@ -1,0 +1,89 @@
+//! Anthropic's Messages API.
+
+use serde_json::{Value, json};
+
+use crate::message::json::{as_text, content, only_content, other_block, required, text, unknown_role};
+use crate::message::{Dialect, Kind, Media, Part, Place, Reading, Role, Rules, Seal, SystemPlace, Tool};
+
+pub struct Anthropic;
+
+impl Dialect for Anthropic {
+    fn rules(&self) -> Rules {
+        Rules {
+            reply_spans_messages: true,
+            results_first: true,
+            refuses_blank_text: true,
+            opens_with_user: true,
+            strict_ids: true,
+            ..Rules::LENIENT
+        }
+    }
+
+    fn read(&self, message: &Value) -> Result<Reading, String> {
+        let role = match message["role"].as_str() {
+            Some("user") => Role::User,
+            Some("assistant") => Role::Assistant,
+            Some("system") => Role::System,
+            _ => return Err(unknown_role(message, "user, assistant or system")),
+        };
+        only_content(message)?;
+        let parts = content(message, "content", block)?;
+        // A system message with more than text adds or removes tools.
+        let carries_state = role == Role::System && parts.iter().any(|part| part.kind == Kind::Opaque);
+        Ok(Reading { carries_state, ..Reading::new(role, parts) })
+    }
+
+    fn set_result(&self, node: &mut Value, text: &str) {
+        node["content"] = text.into();
+    }
+
+    fn set_arguments(&self, node: &mut Value, arguments: Value) {
+        node["input"] = arguments;
+    }
+
+    fn set_id(&self, node: &mut Value, id: &str) {
+        let key = if node["type"] == "tool_result" { "tool_use_id" } else { "id" };
+        node[key] = id.into();
+    }
+
+    fn failed_result(&self, _call: &Value, id: &str, _name: &str, text: &str) -> Value {
+        json!({"role": "user", "content": [{"type": "tool_result", "tool_use_id": id, "content": text, "is_error": true}]})
+    }
+
+    fn system(&self, prompt: Value) -> SystemPlace {
+        SystemPlace::Field("system", prompt)
+    }
+
+    fn write_tool(&self, tool: &Tool) -> Value {
+        json!({"name": tool.name, "description": tool.description, "input_schema": tool.parameters})
+    }
+}
+
+fn block(place: Place, node: &Value) -> Result<Part, String> {
+    let source = &node["source"];
+    let data = source["data"].as_str().unwrap_or_default();
+    Ok(match node["type"].as_str() {
+        Some("tool_use") => {
+            let kind = Kind::Call { id: required(node, "id")?, name: required(node, "name")? };
+            Part::new(place, kind, as_text(&node["input"]))
+        }
+        Some("tool_result") => {
+            let id = required(node, "tool_use_id")?;
+            let kind = Kind::Result { id, name: String::new(), failed: node["is_error"] == true };
+            Part::holding(place, kind, content(node, "content", block)?)
+        }
+        Some("thinking") => Part::new(place, Kind::Reasoning(Seal::of(&node["signature"])), text(node, "thinking")),
+        Some("redacted_thinking") => Part::new(place, Kind::Reasoning(Seal::of(&node["data"])), ""),
+        Some("image") => Part::media(place, Media::new("image", data)),
+        Some("document") if source["type"] == "text" => Part::new(place, Kind::Media, data),
+        Some("document") if source["type"] == "content" => {
+            Part::holding(place, Kind::Media, content(source, "content", block)?)
+        }
+        Some("document") => Part::media(place, Media::new("application/pdf", data)),
+        // A compaction with no content failed, and has no effect.
+        Some("compaction") if !node["content"].is_null() => {
+            Part::new(place, Kind::ProviderSummary { replaces: node["signature"].is_string() }, text(node, "content"))
+        }
+        _ => return other_block(place, node),
+    })
+}

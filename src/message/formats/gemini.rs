@@ -1,0 +1,129 @@
+//! Gemini's `generateContent`. Its API takes each key in camelCase or snake_case.
+
+use serde_json::{Value, json};
+
+use crate::message::json::{as_text, content, remove, required, text, unknown_role};
+use crate::message::{Dialect, Kind, Media, Part, Place, Reading, Role, Rules, Seal, SystemPlace, Tool, tool_list};
+
+const CALL: [&str; 2] = ["functionCall", "function_call"];
+const RESPONSE: [&str; 2] = ["functionResponse", "function_response"];
+
+pub struct Gemini;
+
+impl Dialect for Gemini {
+    fn rules(&self) -> Rules {
+        Rules {
+            field: "contents",
+            blocks: "parts",
+            reply_spans_messages: true,
+            one_message_per_side: true,
+            calls_follow_user: true,
+            ids_optional: true,
+            ..Rules::LENIENT
+        }
+    }
+
+    fn read(&self, message: &Value) -> Result<Reading, String> {
+        let role = match message["role"].as_str() {
+            Some("model") => Role::Assistant,
+            Some("user" | "function") | None => Role::User,
+            _ => return Err(unknown_role(message, "user or model")),
+        };
+        let blocks = message["parts"].as_array().ok_or("`parts` must be an array")?;
+        let mut parts = content(message, "parts", block)?;
+        // A signature stands for hidden thoughts, which count although they have no part of their own.
+        let signed =
+            blocks.iter().position(|block| !either(block, ["thoughtSignature", "thought_signature"]).is_null());
+        parts.extend(signed.map(|index| Part::new(Place::Item("parts", index), Kind::Reasoning(Seal::Permanent), "")));
+        Ok(Reading::new(role, parts))
+    }
+
+    fn set_result(&self, node: &mut Value, text: &str) {
+        let wrapper = spelling(node, RESPONSE);
+        let response = &mut node[wrapper];
+        let key = if response["response"].get("error").is_some() { "error" } else { "output" };
+        response["response"] = json!({key: text});
+        remove(response, "parts");
+    }
+
+    fn set_arguments(&self, node: &mut Value, arguments: Value) {
+        let key = spelling(node, CALL);
+        node[key]["args"] = arguments;
+    }
+
+    fn set_id(&self, node: &mut Value, id: &str) {
+        let key = if either(node, CALL).is_null() { spelling(node, RESPONSE) } else { spelling(node, CALL) };
+        node[key]["id"] = id.into();
+    }
+
+    fn failed_result(&self, _call: &Value, id: &str, name: &str, text: &str) -> Value {
+        let mut response = json!({"name": name, "response": {"error": text}});
+        if !id.is_empty() {
+            response["id"] = id.into();
+        }
+        json!({"role": "user", "parts": [{"functionResponse": response}]})
+    }
+
+    fn system(&self, prompt: Value) -> SystemPlace {
+        let instruction = match prompt {
+            Value::String(text) => json!({"parts": [{"text": text}]}),
+            Value::Array(parts) => json!({"parts": parts}),
+            content => content,
+        };
+        SystemPlace::Field("systemInstruction", instruction)
+    }
+
+    fn write_tool(&self, tool: &Tool) -> Value {
+        json!({"functionDeclarations": [{"name": tool.name, "description": tool.description, "parameters": tool.parameters}]})
+    }
+
+    fn text_block(&self, _role: Role, text: &str) -> Value {
+        json!({"text": text})
+    }
+
+    fn user_message(&self, text: &str) -> Value {
+        json!({"role": "user", "parts": [{"text": text}]})
+    }
+
+    fn read_tools(&self, tools: &Value) -> Result<Vec<Tool>, String> {
+        let groups = if tools.is_object() { std::slice::from_ref(tools) } else { tool_list(tools)? };
+        let declarations = groups
+            .iter()
+            .filter_map(|group| either(group, ["functionDeclarations", "function_declarations"]).as_array());
+        Ok(declarations.flatten().map(Tool::from_definition).collect())
+    }
+}
+
+fn spelling(node: &Value, [camel, snake]: [&'static str; 2]) -> &'static str {
+    if node[camel].is_null() { snake } else { camel }
+}
+
+fn either<'a>(node: &'a Value, keys: [&'static str; 2]) -> &'a Value {
+    &node[spelling(node, keys)]
+}
+
+fn block(place: Place, node: &Value) -> Result<Part, String> {
+    let (call, response) = (either(node, CALL), either(node, RESPONSE));
+    let blobs = [either(node, ["inlineData", "inline_data"]), either(node, ["fileData", "file_data"])];
+    if !call.is_null() {
+        let kind = Kind::Call { id: text(call, "id"), name: required(call, "name")? };
+        Ok(Part::new(place, kind, as_text(&call["args"])))
+    } else if !response.is_null() {
+        let body = &response["response"];
+        let failed = body.get("error").is_some();
+        let kind = Kind::Result { id: text(response, "id"), name: required(response, "name")?, failed };
+        // Most hosts wrap a plain text in an object of one field.
+        let only_text =
+            body.as_object().filter(|fields| fields.len() == 1).and_then(|fields| fields.values().next()?.as_str());
+        let mut contents = content(response, "parts", block)?;
+        contents.insert(0, Part::new(place, Kind::Text, only_text.map_or_else(|| as_text(body), str::to_owned)));
+        Ok(Part::holding(place, kind, contents))
+    } else if let Some(blob) = blobs.into_iter().find(|blob| blob.is_object()) {
+        let mime = either(blob, ["mimeType", "mime_type"]).as_str().unwrap_or_default();
+        Ok(Part::media(place, Media::new(mime, blob["data"].as_str().unwrap_or_default())))
+    } else if let Some(words) = node["text"].as_str() {
+        Ok(Part::new(place, if node["thought"] == true { Kind::Reasoning(Seal::Permanent) } else { Kind::Text }, words))
+    } else {
+        Ok(Part::opaque(place, node))
+    }
+}

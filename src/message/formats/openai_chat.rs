@@ -1,0 +1,113 @@
+//! OpenAI's Chat Completions, and the servers that copy it.
+
+use serde_json::{Value, json};
+
+use crate::message::json::{as_text, content, foreign, other_block, remove, required, text, unknown_role};
+use crate::message::{Dialect, Kind, Media, Part, Place, Reading, Role, Rules, Seal, SystemPlace, Tool};
+
+pub struct OpenaiChat;
+
+impl Dialect for OpenaiChat {
+    fn rules(&self) -> Rules {
+        Rules { longest_id: 40, ..Rules::LENIENT }
+    }
+
+    fn read(&self, message: &Value) -> Result<Reading, String> {
+        if message.get("parts").is_some() && message.get("content").is_none() {
+            return foreign("parts");
+        }
+        let parts = content(message, "content", block)?;
+        match message["role"].as_str() {
+            Some("assistant") => reply(message, parts),
+            Some("tool") => {
+                let kind =
+                    Kind::Result { id: required(message, "tool_call_id")?, name: text(message, "name"), failed: false };
+                Ok(Reading::new(Role::Tool, vec![Part::holding(Place::Whole, kind, parts)]))
+            }
+            Some("system" | "developer" | "user") if message["content"].is_null() => Err("`content` is missing".into()),
+            Some("system" | "developer") => Ok(Reading::new(Role::System, parts)),
+            Some("user") => Ok(Reading::new(Role::User, parts)),
+            Some("function") => Ok(Reading::new(Role::Note, parts)),
+            _ => Err(unknown_role(message, "system, developer, user, assistant or tool")),
+        }
+    }
+
+    fn set_result(&self, node: &mut Value, text: &str) {
+        node["content"] = text.into();
+    }
+
+    fn set_arguments(&self, node: &mut Value, arguments: Value) {
+        let (wrapper, key) = call_fields(node);
+        node[wrapper][key] = arguments.to_string().into();
+    }
+
+    fn set_id(&self, node: &mut Value, id: &str) {
+        let key = if node.get("tool_call_id").is_some() { "tool_call_id" } else { "id" };
+        node[key] = id.into();
+    }
+
+    fn failed_result(&self, _call: &Value, id: &str, _name: &str, text: &str) -> Value {
+        json!({"role": "tool", "tool_call_id": id, "content": text})
+    }
+
+    fn system(&self, prompt: Value) -> SystemPlace {
+        SystemPlace::Message(json!({"role": "system", "content": prompt}))
+    }
+
+    fn write_tool(&self, tool: &Tool) -> Value {
+        let function = json!({"name": tool.name, "description": tool.description, "parameters": tool.parameters});
+        json!({"type": "function", "function": function})
+    }
+
+    fn tidy(&self, message: &mut Value) {
+        if is_empty_list(&message["tool_calls"]) {
+            remove(message, "tool_calls");
+        }
+    }
+}
+
+fn is_empty_list(value: &Value) -> bool {
+    value.as_array().is_some_and(Vec::is_empty)
+}
+
+fn reply(message: &Value, mut parts: Vec<Part>) -> Result<Reading, String> {
+    for key in ["reasoning", "reasoning_content", "reasoning_details", "refusal", "audio", "function_call"] {
+        let (place, value) = (Place::Field(key), &message[key]);
+        parts.extend(match key {
+            _ if value.is_null() => None,
+            "reasoning" | "reasoning_content" => Some(Part::new(place, Kind::Reasoning(Seal::None), as_text(value))),
+            // OpenRouter passes a vendor's signed reasoning through in this field.
+            "reasoning_details" => Some(Part::new(place, Kind::Reasoning(Seal::Signed(0)), "")),
+            "refusal" => Some(Part::new(place, Kind::Text, as_text(value))),
+            _ => Some(Part::opaque(place, value)),
+        });
+    }
+    if message["tool_calls"].is_string() {
+        return Err("`tool_calls` must be an array".into());
+    }
+    parts.extend(content(message, "tool_calls", call)?);
+    Ok(Reading { untidy: is_empty_list(&message["tool_calls"]), ..Reading::new(Role::Assistant, parts) })
+}
+
+/// The object that holds a call's name, and the key of its arguments there.
+fn call_fields(call: &Value) -> (&'static str, &'static str) {
+    if call["custom"].is_object() { ("custom", "input") } else { ("function", "arguments") }
+}
+
+fn call(place: Place, call: &Value) -> Result<Part, String> {
+    let (wrapper, key) = call_fields(call);
+    let kind = Kind::Call { id: required(call, "id")?, name: required(&call[wrapper], "name")? };
+    Ok(Part::new(place, kind, as_text(&call[wrapper][key])))
+}
+
+fn block(place: Place, block: &Value) -> Result<Part, String> {
+    let source = |wrapper: &str, key: &str| block[wrapper][key].as_str().unwrap_or_default();
+    let media = match block["type"].as_str() {
+        Some("image_url") => Media::new("image", source("image_url", "url")).with_detail(&block["image_url"]["detail"]),
+        Some("file") => Media::new("application/pdf", source("file", "file_data")),
+        Some("input_audio") => Media::new("audio", source("input_audio", "data")),
+        Some("refusal") => return Ok(Part::new(place, Kind::Text, text(block, "refusal"))),
+        _ => return other_block(place, block),
+    };
+    Ok(Part::media(place, media))
+}

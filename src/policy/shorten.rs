@@ -1,0 +1,181 @@
+//! Shortens single parts to their two ends and a handle: the cap on one result, and the last resort for fitting.
+
+use crate::compaction::index;
+use crate::context::{Context, Meter, Topic};
+use crate::log::{Decision, Edit, Message, ShorteningCause};
+use crate::message::{Kind, Role};
+use crate::text;
+use crate::text::thousands;
+use crate::tokens;
+
+/// One tool result may take this share of the threshold.
+const CAP_PERCENT: u64 = 30;
+/// What a note takes, without identifiers. Nothing is shortened below twice this.
+const NOTE_TOKENS: u64 = 40;
+/// The identifiers of a huge part are looked for only this far into it.
+const SCANNED_BYTES: usize = 2 << 20;
+
+/// A part of the view that could be shortened.
+pub(super) struct Candidate<'a> {
+    pub group: usize,
+    pub message: &'a Message,
+    pub part: usize,
+    pub topic: &'a Topic,
+    /// What it takes now, in the model's tokens, without its framing.
+    pub tokens: u64,
+}
+
+pub(super) fn candidates<'a>(context: &'a Context, meter: &Meter, first_group: usize) -> Vec<Candidate<'a>> {
+    let standing = context.standing_groups();
+    let groups = (first_group..standing.len()).filter(|&group| !standing[group]);
+    let portions = groups.flat_map(|group| {
+        context
+            .view()
+            .group_items(group)
+            .iter()
+            .flat_map(move |item| item.portions.iter().map(move |portion| (group, portion)))
+    });
+    portions
+        .filter_map(|(group, portion)| {
+            let (seq, part) = portion.source?;
+            let tokens = meter.of(tokens::Size { framing: 0, ..portion.size });
+            Some(Candidate { group, message: context.message(seq)?, part, topic: &portion.topic, tokens })
+        })
+        .collect()
+}
+
+impl Candidate<'_> {
+    pub fn text(&self) -> &str {
+        &self.message.parts()[self.part].text
+    }
+
+    /// Output of a tool, or of a command that the user ran.
+    pub fn is_output(&self) -> bool {
+        matches!(self.topic, Topic::Result(_)) || (*self.topic == Topic::Words(Role::Note) && self.is_text())
+    }
+
+    fn is_text(&self) -> bool {
+        let part = &self.message.parts()[self.part];
+        part.kind == Kind::Text || (part.kind == Kind::Media && part.media.is_empty())
+    }
+
+    /// Keeps `head` and `tail`, which are the two ends of its text, and up to `identifier_tokens` of what lay between.
+    pub fn edit(&self, head: &str, tail: &str, identifier_tokens: u64) -> Edit {
+        let (part, seq) = (&self.message.parts()[self.part], self.message.seq);
+        let hidden = &part.text[head.len()..part.text.len() - tail.len()];
+        let subject = match self.topic {
+            Topic::Result(tool) => format!("this {} result", text::one_line(tool, 64)),
+            Topic::Call(_) => "these arguments".to_owned(),
+            _ => "this message".to_owned(),
+        };
+        let characters =
+            (!hidden.is_empty()).then(|| format!("{} characters", thousands(hidden.chars().count() as u64)));
+        let media = match part.media.as_slice() {
+            [] => None,
+            [only] => Some(format!("an attachment ({only})")),
+            several => Some(format!("{} attachments", several.len())),
+        };
+        let lost = [characters, media].into_iter().flatten().collect::<Vec<_>>().join(" and ");
+        let scanned = &hidden[..hidden.floor_char_boundary(SCANNED_BYTES)];
+        let mentions = match index::most_useful(scanned, &[head, tail], identifier_tokens) {
+            list if list.is_empty() => list,
+            list => format!(" It mentions: {list}"),
+        };
+        let note = format!("[Left out to save room: {lost} of {subject}. The original is #{seq}.{mentions}]");
+        let mut edit = Edit { seq, part: self.part, head: head.len(), tail: tail.len(), note, tokens: 0 };
+        edit.tokens = tokens::count(&edit.apply(&part.text));
+        edit
+    }
+
+    /// An edit that leaves about `tokens` of the model's.
+    fn edit_within(&self, meter: &Meter, tokens: u64) -> Edit {
+        let room = meter.scale.text_within(tokens).saturating_sub(NOTE_TOKENS);
+        let head = tokens::head_within(self.text(), room * 55 / 100);
+        let tail = tokens::tail_within(&self.text()[head.len()..], room * 30 / 100);
+        self.edit(head, tail, (room * 15 / 100).min(1000))
+    }
+}
+
+/// Caps the tool output from `first_group` on that is too large a share of the threshold.
+pub fn cap(context: &Context, meter: &Meter, threshold: u64, first_group: usize) -> Option<Decision> {
+    let limit = (threshold * CAP_PERCENT / 100).max(4 * NOTE_TOKENS);
+    // Most turns end here, without a look at any part.
+    if context.view().largest_output() <= meter.scale.text_within(limit) {
+        return None;
+    }
+    let shown_text = |candidate: &Candidate| match context.edits.get(&(candidate.message.seq, candidate.part)) {
+        Some(edit) => edit.tokens,
+        None => candidate.message.tokens[candidate.part],
+    };
+    // A screenshot that the model has yet to see is not capped. Nor is an edit redone because the scale moved a little.
+    let is_too_large = |candidate: &&Candidate| {
+        let slack = if context.edits.contains_key(&(candidate.message.seq, candidate.part)) { limit / 2 } else { 0 };
+        candidate.is_output() && shown_text(candidate) > meter.scale.text_within(limit + slack)
+    };
+    let edits = candidates(context, meter, first_group)
+        .iter()
+        .filter(is_too_large)
+        .map(|result| result.edit_within(meter, limit * 9 / 10))
+        .collect();
+    shortening(ShorteningCause::Cap, edits)
+}
+
+/// Shortens what a compaction has to keep until it is under `threshold`, in the order that does the least harm.
+pub fn fit(context: &Context, meter: &Meter, threshold: u64) -> Option<Decision> {
+    let is_finished_call = |candidate: &Candidate| {
+        let calls = &context.groups()[candidate.group].calls;
+        let place = (candidate.message.seq, candidate.part);
+        calls
+            .binary_search_by_key(&place, |call| (call.message.seq, call.part))
+            .is_ok_and(|at| calls[at].result.is_some())
+    };
+    let stages: [&dyn Fn(&Candidate) -> bool; 4] = [
+        &|candidate| candidate.is_output(),
+        &is_finished_call,
+        &|candidate| candidate.is_text() && matches!(candidate.topic, Topic::Words(Role::Assistant | Role::System)),
+        &|candidate| candidate.is_text() && *candidate.topic == Topic::Words(Role::User),
+    ];
+    let all = candidates(context, meter, 0);
+    // Stopping a little below the threshold leaves room for the next turn.
+    let target = threshold - threshold.saturating_sub(meter.irreducible(context)) / 8;
+    let (mut edits, mut total) = (Vec::new(), meter.total(context));
+    for stage in stages {
+        if total <= threshold {
+            break;
+        }
+        let chosen: Vec<&Candidate> = all.iter().filter(|candidate| stage(candidate)).collect();
+        // Any edit ends the last report's claim on the count, which may then differ.
+        let excess = total.max(meter.unanchored(&context.rewritten_by(fitting(&edits)))) - target;
+        let level =
+            level_that_saves(chosen.iter().map(|candidate| candidate.tokens).collect(), excess).max(2 * NOTE_TOKENS);
+        let shorter = |candidate: &&Candidate| {
+            let edit = (candidate.tokens > level).then(|| candidate.edit_within(meter, level))?;
+            (meter.of(tokens::Size::of_text(edit.tokens)) < candidate.tokens).then_some(edit)
+        };
+        edits.extend(chosen.iter().filter_map(shorter));
+        total = meter.total(&context.rewritten_by(fitting(&edits)));
+    }
+    shortening(ShorteningCause::Fit, edits)
+}
+
+fn fitting(edits: &[Edit]) -> Decision {
+    Decision::Shortening { cause: ShorteningCause::Fit, edits: edits.to_vec() }
+}
+
+pub(super) fn shortening(cause: ShorteningCause, edits: Vec<Edit>) -> Option<Decision> {
+    (!edits.is_empty()).then_some(Decision::Shortening { cause, edits })
+}
+
+/// The size to which the largest parts must all be cut to save `excess`, so that small ones stay whole.
+fn level_that_saves(mut sizes: Vec<u64>, excess: u64) -> u64 {
+    sizes.sort_unstable_by(|one, other| other.cmp(one));
+    let mut sum = 0;
+    for (index, size) in sizes.iter().enumerate() {
+        sum += size;
+        let level = sum.saturating_sub(excess) / (index as u64 + 1);
+        if level >= sizes.get(index + 1).copied().unwrap_or(0) {
+            return level;
+        }
+    }
+    0
+}

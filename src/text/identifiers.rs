@@ -1,0 +1,91 @@
+//! Finds the strings that a model has to copy because it cannot guess them: paths, symbols, ids, hashes and URLs.
+
+use super::names::names;
+use super::secrets;
+
+const SHORTEST_BYTES: usize = 6;
+const LONGEST_BYTES: usize = 200;
+
+/// Each use of an identifier in a text, leaving out whatever looks like a credential.
+pub fn find(text: &str) -> impl Iterator<Item = &str> {
+    names(text)
+        .filter(|&(at, word)| is_identifier(word) && !secrets::is_secret(&text[..at], word))
+        .map(|(_, word)| word)
+}
+
+fn is_identifier(word: &str) -> bool {
+    let bytes = word.as_bytes();
+    if !(SHORTEST_BYTES..=LONGEST_BYTES).contains(&bytes.len()) {
+        return false;
+    }
+    if !bytes.iter().any(u8::is_ascii_alphabetic) {
+        return bytes.iter().all(u8::is_ascii_digit);
+    }
+    bytes.windows(2).any(|pair| match (pair[0], pair[1]) {
+        (b'_' | b'/', next) | (b'.', next) => next.is_ascii_alphanumeric(),
+        (first, next) => {
+            first.is_ascii_digit() || next.is_ascii_digit() || (first.is_ascii_lowercase() && next.is_ascii_uppercase())
+        }
+    })
+}
+
+/// How much more than a plain symbol it helps to have this one written down, judged by its shape.
+pub fn shape_weight(identifier: &str) -> f32 {
+    let bytes = identifier.as_bytes();
+    let digits = bytes.iter().filter(|byte| byte.is_ascii_digit()).count();
+    match () {
+        // Timestamps and measures fill logs, and nobody asks for them again.
+        _ if bytes[0].is_ascii_digit()
+            && bytes.iter().all(|byte| b"0123456789-.TZmsKMGBkb".contains(byte))
+            && digits < bytes.len() =>
+        {
+            0.2
+        }
+        _ if digits >= 2 || bytes.contains(&b'/') => 1.5,
+        _ => 1.0,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::find;
+
+    #[test]
+    fn identifiers_keep_their_exact_spelling() {
+        let wanted = [
+            "src/données/résumé.rs",
+            "C:\\Users\\ana\\notes.txt",
+            "https://example.com/a/b?page=2",
+            "9f1c2e7a-03b4-4d55-a1e2-7c90de12ab34",
+            "DeadBeef01",
+            "TestRun_IntegrationV2FetchHandlesManyRefs",
+            "parse_header",
+            "20417733",
+        ];
+        for identifier in wanted {
+            for text in [format!("See {identifier}."), format!("(`{identifier}`)"), format!("请看{identifier}，谢谢")]
+            {
+                assert_eq!(find(&text).collect::<Vec<_>>(), [identifier], "{text}");
+            }
+        }
+        assert_eq!(find("Plain words, a well-known phrase and 3.14159 are none.").count(), 0);
+    }
+
+    #[test]
+    fn credentials_are_left_out() {
+        let random = "q7GxT2mWb9KcR4vYh1NzLd8SpJ3fUa6E";
+        let texts = [
+            format!("use sk-ant-{random}"),
+            format!("use ghp_{}", random.to_lowercase()),
+            format!("found {random} there"),
+            "Authorization: Bearer 0a1b2c3d4e5f".to_owned(),
+            "\"apikey\": \"0a1b2c3d4e5f\"".to_owned(),
+            "the password is correctHorse".to_owned(),
+            "postgres://admin:hunter2@db.internal/app".to_owned(),
+            "https://example.com/file?token=abc".to_owned(),
+        ];
+        for text in texts {
+            assert_eq!(find(&text).collect::<Vec<_>>(), [""; 0], "{text}");
+        }
+    }
+}
