@@ -14,7 +14,7 @@ use super::screen::{self, Outcome, Stop};
 use crate::api::{SessionEvent, SessionEventType, SessionParams};
 use crate::config::Config;
 use crate::engine::{Engine, Host};
-use crate::provider::Summarizer;
+use crate::provider::ModelClient;
 use crate::text::one_line;
 
 const CANDIDATES_SHOWN: usize = 5;
@@ -114,7 +114,7 @@ pub async fn until_interrupted<T>(work: impl Future<Output = Outcome<T>>) -> Out
 struct Terminal;
 
 impl Host for Terminal {
-    fn summarizer(&self, _session_id: &str, _model: Option<&str>) -> Option<Box<dyn Summarizer>> {
+    fn summarizer(&self, _session_id: &str, _model: Option<&str>) -> Option<Box<dyn ModelClient>> {
         None
     }
 

@@ -89,7 +89,7 @@ fn entry(logged: &Logged) -> Option<Entry> {
             let text = format!("{} ({}): {}", failure.summarizer, failure.cause.describe(), failure.message);
             ("failure", Some(&failure.summarizer), Some(name_of(failure.cause)), text)
         }
-        Decision::Refusal { model, class, limit, made_room } => {
+        Decision::ProviderError { model, class, limit, made_room } => {
             let limit = limit.map(|tokens| format!(", limit {}", thousands(tokens))).unwrap_or_default();
             let outcome = if *made_room { "; room was made" } else { "" };
             ("refusal", Some(model), Some(name_of(class)), format!("{model}: {}{limit}{outcome}", name_of(class)))

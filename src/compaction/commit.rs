@@ -54,15 +54,15 @@ pub fn build(context: &Context, meter: &Meter, plan: &Plan, origin: Origin) -> C
     let summary =
         digest::write(&mut ledger, narrative.as_ref(), allowance, occasion, visible(context, plan.cut).as_deref());
 
-    let standing = context.standing_groups().into_iter().zip(&groups[..plan.cut]);
-    let is_kept = |(stands, group): &(bool, &Group)| {
-        *stands && (!context.is_pinned(group) || group.role() == crate::message::Role::System)
+    let permanent = context.permanent_groups().into_iter().zip(&groups[..plan.cut]);
+    let is_kept = |(is_permanent, group): &(bool, &Group)| {
+        *is_permanent && (!context.is_pinned(group) || group.role() == crate::message::Role::System)
     };
     Compaction {
         number: previous.map_or(0, |previous| previous.number) + 1,
         previous: context.summary.as_ref().map(|summary| summary.no),
         first_kept: plan.first_kept,
-        kept: standing.filter(is_kept).map(|(_, group)| group.first_seq()).collect(),
+        kept: permanent.filter(is_kept).map(|(_, group)| group.first_seq()).collect(),
         rests_on,
         summary_tokens: tokens::count(&summary),
         summary,

@@ -87,10 +87,10 @@ impl Plan {
     }
 
     fn keeping(self, context: &Context, meter: &Meter, tail_tokens: u64) -> Plan {
-        let (groups, standing) = (context.groups(), context.standing_groups());
+        let (groups, permanent) = (context.groups(), context.permanent_groups());
         // The model has yet to answer the last group, unless it is the answer.
         let mut cut = groups.len() - usize::from(groups.last().is_some_and(|last| !last.ends_turn()));
-        let size = |group: usize| if standing[group] { Size::default() } else { context.group_size(group) };
+        let size = |group: usize| if permanent[group] { Size::default() } else { context.group_size(group) };
         let mut tail: Size = (cut..groups.len()).map(size).sum();
         while cut > 0 && meter.of(tail + size(cut - 1)) <= tail_tokens {
             cut -= 1;
@@ -114,8 +114,8 @@ impl Plan {
 
     /// What leaves the prompt.
     pub fn removed(&self, context: &Context) -> Size {
-        let standing = context.standing_groups();
-        (0..self.cut).filter(|&group| !standing[group]).map(|group| context.group_size(group)).sum()
+        let permanent = context.permanent_groups();
+        (0..self.cut).filter(|&group| !permanent[group]).map(|group| context.group_size(group)).sum()
     }
 
     pub fn removes_nothing(&self, context: &Context) -> bool {

@@ -12,7 +12,7 @@ pub fn extend(mut ledger: Ledger, groups: &[Group]) -> Ledger {
     for group in groups {
         if group.role() == Role::Assistant {
             let words: Vec<String> =
-                group.lead.iter().map(|message| message.reading.words()).filter(|words| !words.is_empty()).collect();
+                group.lead.iter().map(|message| message.parsed.words()).filter(|words| !words.is_empty()).collect();
             if let Some(text) = words.into_iter().next_back() {
                 let said_in =
                     group.lead.iter().rfind(|message| message.parts().iter().any(|part| part.kind == Kind::Text));
@@ -25,7 +25,7 @@ pub fn extend(mut ledger: Ledger, groups: &[Group]) -> Ledger {
         }
         ledger
             .unanswered
-            .extend(group.speeches().filter(|message| message.reading.is_request()).map(|message| request(message)));
+            .extend(group.speeches().filter(|message| message.parsed.is_request()).map(|message| request(message)));
         ledger.calls += group.calls.len() as u64;
     }
     let calls: Vec<_> =
@@ -44,7 +44,7 @@ fn request(message: &Message) -> Quote {
         .chain(documents.map(|_| "\n[attached: document]".to_owned()));
     Quote {
         handle: Handle::of(message.seq),
-        text: message.reading.words() + &attachments.collect::<String>(),
+        text: message.parsed.words() + &attachments.collect::<String>(),
         ends_turn: false,
     }
 }

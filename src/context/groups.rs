@@ -65,7 +65,7 @@ impl Group {
     }
 
     pub fn carries_state(&self) -> bool {
-        self.lead[0].reading.carries_state
+        self.lead[0].parsed.carries_state
     }
 
     pub fn first_seq(&self) -> Seq {
@@ -86,14 +86,14 @@ impl Group {
     }
 
     pub fn has_request(&self) -> bool {
-        self.speeches().any(|message| message.reading.is_request())
+        self.speeches().any(|message| message.parsed.is_request())
     }
 
     /// Whether it is a whole reply that gives the word back to the user.
     pub fn ends_turn(&self) -> bool {
         let answers = |message: &Arc<Message>| {
             let says = |part: &Part| matches!(part.kind, Kind::Text | Kind::Media) && !part.is_blank_text();
-            !message.reading.interim && !message.is_aborted() && message.parts().iter().any(says)
+            !message.parsed.interim && !message.is_aborted() && message.parts().iter().any(says)
         };
         self.role() == Role::Assistant && self.calls.is_empty() && self.lead.iter().any(answers)
     }
@@ -171,7 +171,7 @@ impl Groups {
             let renamed = self.claim_id(id, message.seq, part);
             let calls = &mut self.list[index].calls;
             // A library that leaves out the messages that it has marked as aborted would send their results alone.
-            if !message.reading.aborted {
+            if !message.parsed.aborted {
                 let open = if message.seq < self.boundary { &mut self.open_before } else { &mut self.open };
                 open.add(id, Position { group: index, call: calls.len() });
             }

@@ -7,8 +7,8 @@ use super::render::Renderer;
 use super::{Cursor, Fixed, Group, Groups, Item, Topic, View};
 use crate::api::{Awaiting, Pending};
 use crate::log::{
-    Compaction, Decision, DecisionNo, Draft, Edit, Failure, Head, LiveLog, Logged, Mark, Message, Report, Rewrite,
-    RewriteCause, Seq, Verdict,
+    Compaction, Decision, DecisionNo, Draft, Edit, Failure, Head, LiveLog, Logged, Mark, Message, Rewrite,
+    RewriteCause, Seq, UsageReport, Verdict,
 };
 use crate::message::{Kind, Role, Rules};
 use crate::models::Vendor;
@@ -27,11 +27,11 @@ pub struct Context {
     /// Each with its number and the last message before it.
     pub rewrites: Vec<(DecisionNo, Seq, Rewrite)>,
     /// The last usage report that was believed, and a later one that was not.
-    pub trusted: Option<Report>,
-    pub doubted: Option<Report>,
+    pub trusted: Option<UsageReport>,
+    pub doubted: Option<UsageReport>,
     /// The last message before a run of refusals that made room, and how many there were.
     pub recoveries: (Seq, u32),
-    pub cycle: Cycle,
+    pub since_compaction: SinceCompaction,
     groups: Groups,
     view: View,
 }
@@ -46,7 +46,7 @@ pub struct Summary {
 
 /// What has happened on the way to the next compaction.
 #[derive(Debug, Clone, Default)]
-pub struct Cycle {
+pub struct SinceCompaction {
     pub draft: Option<Arc<Draft>>,
     /// Each with its time.
     pub failures: Vec<(u64, Failure)>,
@@ -68,7 +68,7 @@ impl Context {
             trusted: None,
             doubted: None,
             recoveries: (0, 0),
-            cycle: Cycle::default(),
+            since_compaction: SinceCompaction::default(),
             view: View::default(),
         };
         for logged in log.decisions {
@@ -134,10 +134,12 @@ impl Context {
         match decision {
             Decision::Compaction(compaction) => {
                 self.summary = Some(Summary { no, time_ms, compaction });
-                self.cycle = Cycle::default();
+                self.since_compaction = SinceCompaction::default();
             }
-            Decision::Void { .. } => self.cycle = Cycle::default(),
-            Decision::Draft(draft) => (self.cycle.draft, self.cycle.failures) = (Some(draft), Vec::new()),
+            Decision::Void { .. } => self.since_compaction = SinceCompaction::default(),
+            Decision::Draft(draft) => {
+                (self.since_compaction.draft, self.since_compaction.failures) = (Some(draft), Vec::new())
+            }
             Decision::Mark { mark: Mark::Pinned, .. } => {}
             Decision::Mark { seqs, .. } => self.drop_draft_covering(seqs.into_iter().min().unwrap_or(Seq::MAX)),
             Decision::Rewind { to } => self.drop_draft_covering(to + 1),
@@ -149,21 +151,21 @@ impl Context {
                 (self.trusted, self.doubted) = (Some(report), None)
             }
             Decision::Usage(report) => self.doubted = Some(report),
-            Decision::Failure(failure) => self.cycle.failures.push((time_ms, failure)),
-            Decision::Refusal { made_room: true, .. } => {
+            Decision::Failure(failure) => self.since_compaction.failures.push((time_ms, failure)),
+            Decision::ProviderError { made_room: true, .. } => {
                 self.recoveries = (after_seq, self.recoveries_since(after_seq) + 1)
             }
             Decision::Flush { cycle, .. } => {
-                self.cycle.flushed |= cycle == self.summary.as_ref().map(|summary| summary.no)
+                self.since_compaction.flushed |= cycle == self.summary.as_ref().map(|summary| summary.no)
             }
             // Another model may well have a summariser that works.
-            Decision::Setup(_) => self.cycle.failures.clear(),
-            Decision::Refusal { .. } => {}
+            Decision::Setup(_) => self.since_compaction.failures.clear(),
+            Decision::ProviderError { .. } => {}
         }
     }
 
     fn drop_draft_covering(&mut self, seq: Seq) {
-        self.cycle.draft.take_if(|draft| seq <= draft.narrative.rests_on());
+        self.since_compaction.draft.take_if(|draft| seq <= draft.narrative.rests_on());
     }
 
     /// How often room was made for the request that follows message `seq`.
@@ -295,11 +297,11 @@ impl Context {
     }
 
     /// The groups that no compaction removes and nothing shortens: leading system messages, changes of state, and pins.
-    pub fn standing_groups(&self) -> Vec<bool> {
+    pub fn permanent_groups(&self) -> Vec<bool> {
         let leading = self.groups().iter().take_while(|group| group.role() == Role::System).count();
-        let stands =
+        let is_permanent =
             |(index, group): (usize, &Group)| index < leading || group.carries_state() || self.is_pinned(group);
-        self.groups().iter().enumerate().map(stands).collect()
+        self.groups().iter().enumerate().map(is_permanent).collect()
     }
 
     /// The cursor of the view's first `length` messages.

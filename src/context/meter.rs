@@ -2,9 +2,9 @@
 
 use super::{Context, Cursor};
 use crate::api::{Basis, Tokens};
-use crate::log::{Report, Seq, Verdict};
+use crate::log::{Seq, UsageReport, Verdict};
 use crate::message::Kind;
-use crate::tokens::{Fit, Scale, Size, Usage};
+use crate::tokens::{Calibration, Scale, Size, Usage};
 
 /// Two requests added up come to nearly twice the later one.
 const SUMMED_RATIO: f64 = 1.7;
@@ -15,7 +15,7 @@ const NOISE_TOKENS: u64 = 256;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Meter {
-    /// For whole messages. It also corrects for how far the fit was off at the last report.
+    /// For whole messages. It also corrects for how far the calibration was off at the last report.
     pub scale: Scale,
     /// For what was added since a report.
     growth: Scale,
@@ -27,15 +27,15 @@ pub struct Meter {
 }
 
 /// A reply that a usage report came with.
-pub struct Reply {
+pub struct BilledReply {
     pub last_seq: Seq,
     /// Without results, and with only the reasoning that goes back to the model.
     pub size: Size,
 }
 
 impl Meter {
-    pub fn new(context: &Context, fit: &Fit) -> Meter {
-        let growth = fit.scale(context.fixed.traits.token_scale);
+    pub fn new(context: &Context, calibration: &Calibration) -> Meter {
+        let growth = calibration.scale(context.fixed.traits.token_scale);
         let report = trusted(context);
         let drift = report.map_or(1.0, |report| match growth.tokens(report.size) {
             ..2000 => 1.0,
@@ -44,14 +44,14 @@ impl Meter {
         Meter {
             scale: Scale { text: growth.text * drift, framing: growth.framing * drift },
             growth,
-            calibrated: report.is_some() || !fit.is_empty(),
+            calibrated: report.is_some() || !calibration.is_empty(),
             unseen: report.map_or(0, |report| report.unseen),
             ephemeral: 0,
         }
     }
 
     pub fn tokens(&self, context: &Context) -> Tokens {
-        match trusted(context).filter(|report| stands(context, report)) {
+        match trusted(context).filter(|report| still_applies(context, report)) {
             Some(report) => {
                 Tokens { total: self.grown(report, context, context.size()) + self.ephemeral, basis: Basis::Measured }
             }
@@ -77,13 +77,13 @@ impl Meter {
 
     /// The tokens that no compaction can remove.
     pub fn irreducible(&self, context: &Context) -> u64 {
-        let standing = context.standing_groups().into_iter().enumerate().filter(|&(_, stands)| stands);
-        let size = context.fixed.size + standing.map(|(group, _)| context.group_size(group)).sum();
+        let permanent = context.permanent_groups().into_iter().enumerate().filter(|&(_, is_permanent)| is_permanent);
+        let size = context.fixed.size + permanent.map(|(group, _)| context.group_size(group)).sum();
         self.unseen + self.ephemeral + self.of(size)
     }
 
     /// The tokens of a prompt of `size` that starts with the one in `report`.
-    fn grown(&self, report: &Report, context: &Context, size: Size) -> u64 {
+    fn grown(&self, report: &UsageReport, context: &Context, size: Size) -> u64 {
         let reply_excess =
             if context.message(report.reply_seq).is_some() && size != report.size { report.reply_excess } else { 0 };
         (report.billed + self.growth.tokens(size))
@@ -91,17 +91,17 @@ impl Meter {
             .saturating_sub(self.growth.tokens(report.size))
     }
 
-    /// Turns the usage of a request for `prompt` into a report, and teaches `fit` what it can. Gives nothing for usage
+    /// Turns the usage of a request for `prompt` into a report, and teaches `calibration` what it can. Gives nothing for usage
     /// that cannot be about that prompt.
     pub fn judge(
         &self,
         context: &Context,
         prompt: &Cursor,
-        reply: &Reply,
+        reply: &BilledReply,
         usage: Usage,
         window: u64,
-        fit: &mut Fit,
-    ) -> Option<Report> {
+        calibration: &mut Calibration,
+    ) -> Option<UsageReport> {
         let billed = usage.prompt.checked_sub(prompt.ephemeral).filter(|&billed| billed > 0)?;
         if usage.prompt > window || usage.edited || !context.continues(prompt) {
             return None;
@@ -109,7 +109,7 @@ impl Meter {
         let size = context.fixed.size + context.view().prefix(prompt.length)?.0;
         let estimate = self.growth.tokens(size);
         let previous = trusted(context);
-        let anchor = previous.filter(|report| stands(context, report));
+        let anchor = previous.filter(|report| still_applies(context, report));
         let expected = anchor.map_or(self.unseen + self.of(size), |report| self.grown(report, context, size));
         let too_high = match previous {
             Some(_) => billed as f64 > SUMMED_RATIO * expected as f64 && billed > expected + NOISE_TOKENS,
@@ -130,14 +130,14 @@ impl Meter {
             _ => Verdict::Trusted,
         };
         if let Some(anchor) = anchor.filter(|_| verdict == Verdict::Trusted && !too_high) {
-            self.learn(context, anchor, size, billed, fit);
+            self.learn(context, anchor, size, billed, calibration);
         }
         // An excess within the error of the scale is not fixed content, and fixed content does not grow with the prompt.
         let excess = Some(billed.saturating_sub(estimate)).filter(|&excess| excess > estimate / 10).unwrap_or(0);
         let unseen = anchor
             .filter(|_| !too_high)
             .map_or(excess, |anchor| anchor.unseen.min(billed.saturating_sub(estimate * 7 / 10)));
-        Some(Report {
+        Some(UsageReport {
             model: context.fixed.setup.model.clone(),
             billed,
             prompt: prompt.to_string(),
@@ -159,18 +159,18 @@ impl Meter {
         })
     }
 
-    fn learn(&self, context: &Context, anchor: &Report, size: Size, billed: u64, fit: &mut Fit) {
+    fn learn(&self, context: &Context, anchor: &UsageReport, size: Size, billed: u64, calibration: &mut Calibration) {
         let growth = |now: u64, before: u64| now as f64 - before as f64;
         // The price of media is a guess of its own, which must not pass for the tokenizer's.
         if size.text > anchor.size.text && size.framing >= anchor.size.framing && size.media == anchor.size.media {
             let billed = growth(billed, anchor.billed) - growth(size.reasoning, anchor.size.reasoning);
             let (text, framing) = (growth(size.text, anchor.size.text), growth(size.framing, anchor.size.framing));
-            fit.observe(context.fixed.traits.token_scale, text, framing, billed);
+            calibration.observe(context.fixed.traits.token_scale, text, framing, billed);
         }
     }
 
     /// A reply costs as input what it cost as output, which is exact where our scale is not.
-    fn reply_excess(&self, reply: &Reply, usage: Usage) -> i64 {
+    fn reply_excess(&self, reply: &BilledReply, usage: Usage) -> i64 {
         let not_replayed = if reply.size.reasoning == 0 { usage.reasoning.unwrap_or(0) } else { 0 };
         let (billed, estimate) = (usage.output.saturating_sub(not_replayed), self.growth.tokens(reply.size));
         // A stream that was cut, or logged early, reports only its first few tokens.
@@ -180,10 +180,10 @@ impl Meter {
 }
 
 /// The last believed report, unless it is another model's.
-fn trusted(context: &Context) -> Option<&Report> {
+fn trusted(context: &Context) -> Option<&UsageReport> {
     context.trusted.as_ref().filter(|report| report.model == context.fixed.setup.model)
 }
 
-fn stands(context: &Context, report: &Report) -> bool {
+fn still_applies(context: &Context, report: &UsageReport) -> bool {
     Cursor::parse(&report.prompt).is_some_and(|prompt| context.continues(&prompt))
 }

@@ -140,7 +140,7 @@ impl Renderer<'_> {
             return items;
         };
         let follows_user = matches!(previous, Some(Role::User | Role::System));
-        if first.role == Role::System && !follows_user && !message.reading.carries_state {
+        if first.role == Role::System && !follows_user && !message.parsed.carries_state {
             first.recast(Role::User);
         } else if first.role == Role::User && previous == Some(Role::System) {
             // Recasting the system message now would change what has been sent already.
@@ -297,10 +297,10 @@ impl Renderer<'_> {
             return None;
         }
         let has_markers = self.fixed.cache() != Cache::Off && message.json.get().contains("\"cache_control\"");
-        let json = if changes.is_empty() && !detach && !has_markers && !message.reading.untidy {
+        let json = if changes.is_empty() && !detach && !has_markers && !message.parsed.untidy {
             message.json.clone()
         } else {
-            let mut value = message::apply_changes(dialect, reparse(&message.json), &message.reading, &changes)?;
+            let mut value = message::apply_changes(dialect, reparse(&message.json), &message.parsed, &changes)?;
             if detach {
                 dialect.detach(&mut value);
             }

@@ -18,7 +18,7 @@ pub(super) const NOTHING_TO_GAIN: &str = "a summary would be no smaller than wha
 
 /// The prompt size above which compaction is due.
 pub(super) fn compaction_point(session: &Session, meter: &Meter, budget: &Budget) -> u64 {
-    let by_model = || !matches!(session.writer(None), Ok(None));
+    let by_model = || !matches!(session.summarizer(None), Ok(None));
     let threshold = match meter.total(session.context) > budget.threshold {
         true => workable_threshold(session.context, meter, budget),
         false => budget.threshold,
@@ -44,7 +44,7 @@ pub(super) struct Target {
 /// A compaction that is ready to commit, and the shortening of what it has to keep.
 pub(super) struct Prepared {
     compaction: Option<Arc<Compaction>>,
-    fit: Option<Decision>,
+    shortening: Option<Decision>,
     /// The tokens of text and media that the compaction itself takes out of the prompt.
     pub saved: u64,
     pub receipt: CompactResult,
@@ -52,7 +52,7 @@ pub(super) struct Prepared {
 
 impl Prepared {
     pub fn keeps_tail_whole(&self) -> bool {
-        self.fit.is_none()
+        self.shortening.is_none()
     }
 }
 
@@ -76,9 +76,9 @@ pub(super) fn prepare(
     let after = after.as_ref().unwrap_or(context);
 
     let saved = content(context) - content(after);
-    let fit = shorten::fit(after, &meter, threshold);
-    let fitted = fit.clone().map(|fit| after.rewritten_by(fit));
-    let after = fitted.as_ref().unwrap_or(after);
+    let shortening = shorten::last_resort(after, &meter, threshold);
+    let shortened = shortening.clone().map(|shortening| after.rewritten_by(shortening));
+    let after = shortened.as_ref().unwrap_or(after);
     let tokens_after = meter.total(after);
     if tokens_after > budget.ceiling {
         return Err(Breakdown::new(after, &meter).does_not_fit(&budget, budget.ceiling));
@@ -98,18 +98,18 @@ pub(super) fn prepare(
         first_kept_seq: compaction.as_ref().map(|compaction| compaction.first_kept),
         summarizer_usage: None,
     };
-    Ok(Prepared { compaction, fit, saved, receipt })
+    Ok(Prepared { compaction, shortening, saved, receipt })
 }
 
 pub(super) fn commit(session: &mut Session, prepared: Prepared) -> Result<CompactResult> {
-    let Prepared { compaction, fit, receipt, .. } = prepared;
+    let Prepared { compaction, shortening, receipt, .. } = prepared;
     let assembled = receipt.trigger == Trigger::Threshold;
     if let Some(compaction) = compaction {
         session.log_change(Decision::Compaction(compaction), RewriteCause::Compaction, assembled)?;
         tracing::info!(session = session.name, trigger = ?receipt.trigger, receipt.tokens_before, receipt.tokens_after, reason = receipt.reason, "compacted");
     }
-    if let Some(fit) = fit {
-        session.log_change(fit, RewriteCause::Cap, assembled)?;
+    if let Some(shortening) = shortening {
+        session.log_change(shortening, RewriteCause::Cap, assembled)?;
     }
     Ok(receipt)
 }

@@ -1,6 +1,5 @@
 //! Runs one operation on one session: load, decide, call, commit. Each operation has a file.
 
-mod assignment;
 mod background;
 mod cache;
 mod claim;
@@ -11,6 +10,7 @@ mod replies;
 mod session;
 mod summarize;
 mod summarizer;
+mod summary_input;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -21,13 +21,13 @@ use tokio_util::task::TaskTracker;
 
 use crate::api::{SessionEvent, SessionEventType};
 use crate::config::Config;
-use crate::provider::Summarizer;
+use crate::provider::ModelClient;
 use crate::store::Store;
 
 /// The program that the engine works for.
 pub trait Host: Send + Sync {
     /// The host's own model as a summariser, if it offers one. `model` is the one that the settings ask for.
-    fn summarizer(&self, session_id: &str, model: Option<&str>) -> Option<Box<dyn Summarizer>>;
+    fn summarizer(&self, session_id: &str, model: Option<&str>) -> Option<Box<dyn ModelClient>>;
 
     fn notify(&self, event: SessionEvent);
 }

@@ -3,7 +3,7 @@
 
 use super::session::Session;
 use crate::api::Result;
-use crate::context::{Context, Cursor, Meter, Reply, Topic};
+use crate::context::{BilledReply, Context, Cursor, Meter, Topic};
 use crate::log::{Decision, Message, Seq};
 use crate::message::{Kind, Part, Role, Seal};
 use crate::models::{self, ModelName};
@@ -97,14 +97,14 @@ impl<'a> Replies<'a> {
         let items = context.view().group_items(group_of(context, self.end));
         let portions = items.iter().filter(|item| item.role == Role::Assistant).flat_map(|item| &item.portions);
         let said = portions.filter(|portion| !matches!(portion.topic, Topic::Result(_)));
-        let reply = Reply { last_seq: self.end, size: said.map(|portion| portion.size).sum() };
+        let reply = BilledReply { last_seq: self.end, size: said.map(|portion| portion.size).sum() };
         // The recording agent may have had a larger window.
         let window = if self.about.recorded { window.max(2 * usage.prompt) } else { window };
-        let known = session.store.knowledge(model, session.now_ms)?.fit;
-        let mut fit = known;
-        let Some(report) = meter.judge(context, prompt, &reply, usage, window, &mut fit) else { return Ok(()) };
-        if fit != known && !self.about.recorded {
-            session.store.save_fit(model, &fit)?;
+        let known = session.store.knowledge(model, session.now_ms)?.calibration;
+        let mut calibration = known;
+        let Some(report) = meter.judge(context, prompt, &reply, usage, window, &mut calibration) else { return Ok(()) };
+        if calibration != known && !self.about.recorded {
+            session.store.save_calibration(model, &calibration)?;
         }
         session.log(Decision::Usage(report))
     }

@@ -154,7 +154,7 @@ impl Session<'_> {
         let loaded = self.engine.windows.get(&fixed.model);
         let stated = fixed.setup.context_window;
         let window = Window::resolve(&fixed.model, fixed.listed, &self.engine.config, stated, loaded, knowledge.limit);
-        Ok((Meter::new(self.context, &knowledge.fit), window.map(|window| Budget::new(window, fixed))))
+        Ok((Meter::new(self.context, &knowledge.calibration), window.map(|window| Budget::new(window, fixed))))
     }
 
     pub fn meter_and_budget(&self) -> Result<(Meter, Budget)> {

@@ -9,18 +9,18 @@ use tokio::time::Instant;
 use xxhash_rust::xxh3::xxh3_128;
 
 use super::Engine;
-use super::assignment::Assignment;
 use super::cache::Access;
+use super::summary_input::SummaryInput;
 use crate::api::SessionEventType;
 use crate::config::SummaryMode;
 use crate::log::{Draft, Failure, FailureCause, Narrative};
 use crate::models::Limits;
 use crate::provider::Purpose;
 use crate::summarize::audit::{self, Answer};
-use crate::summarize::call::{Caller, Setback};
+use crate::summarize::call::{CallFailure, Caller};
 use crate::summarize::chunks::{self, Block};
 use crate::summarize::prompts::{self, Step};
-use crate::summarize::summarizer::Writer;
+use crate::summarize::summarizer::Summarizer;
 
 const PARALLEL_CALLS: usize = 4;
 const SMALLER_RETRIES: usize = 2;
@@ -40,30 +40,30 @@ impl Engine {
     pub(super) async fn summarize(
         &self,
         access: &Access,
-        writer: &Writer,
-        assignment: &Assignment,
+        summarizer: &Summarizer,
+        input: &SummaryInput,
         deadline: Option<Instant>,
     ) -> Result<Draft, Failure> {
         let report = |text| self.notify(&access.slot.name, SessionEventType::CompactionProgress, text);
-        let caller = Caller::new(writer, &assignment.settings, deadline, assignment.usage);
-        let mut limits = assignment.limits;
+        let caller = Caller::new(summarizer, &input.settings, deadline, input.usage);
+        let mut limits = input.limits;
         for retries_left in (0..=SMALLER_RETRIES).rev() {
-            match condense(&caller, assignment, limits, &self.recent_notes, &report).await {
+            match condense(&caller, input, limits, &self.recent_notes, &report).await {
                 Ok(text) => {
-                    let &Assignment { from, through, last_read, .. } = assignment;
+                    let &SummaryInput { from, through, last_read, .. } = input;
                     let narrative = Narrative { text, from, through, last_read };
-                    return Ok(Draft { narrative, summarizer: writer.name.clone(), usage: *caller.usage.lock() });
+                    return Ok(Draft { narrative, summarizer: summarizer.name.clone(), usage: *caller.usage.lock() });
                 }
-                Err(Setback::Overflow { stated, smaller, .. }) if retries_left > 0 => {
-                    if let Some(limit) = stated.filter(|_| !writer.is_host) {
+                Err(CallFailure::Overflow { stated, smaller, .. }) if retries_left > 0 => {
+                    if let Some(limit) = stated.filter(|_| !summarizer.is_host) {
                         // Not learning it only costs the next summary this same retry.
                         let _ = self
                             .store
-                            .write(|store| store.save_limit(&writer.model.to_string(), limit, access.now_ms()));
+                            .write(|store| store.save_limit(&summarizer.model.to_string(), limit, access.now_ms()));
                     }
                     limits = Limits { input: smaller, total: smaller, ..limits };
                 }
-                Err(setback) => return Err(setback.into_failure()),
+                Err(failure) => return Err(failure.into_failure()),
             }
         }
         unreachable!("the last try returns")
@@ -73,14 +73,14 @@ impl Engine {
 /// Writes notes on each chunk, and then on those notes, until one call can read them all.
 async fn condense(
     caller: &Caller<'_>,
-    assignment: &Assignment,
+    input: &SummaryInput,
     limits: Limits,
     RecentNotes(recent): &RecentNotes,
     report: &(dyn Fn(String) + Sync),
-) -> Result<String, Setback> {
-    let Assignment { settings, focus, .. } = assignment;
+) -> Result<String, CallFailure> {
+    let SummaryInput { settings, focus, .. } = input;
     let system = |step, tokens| prompts::system(settings, step, focus.as_deref(), tokens);
-    let sizes = caller.sizes(limits, assignment.most_tokens, &system(Step::Whole, assignment.most_tokens))?;
+    let sizes = caller.sizes(limits, input.most_tokens, &system(Step::Whole, input.most_tokens))?;
     let write = async |chunk: &str, step: Step| {
         let mut rejected_because = None;
         loop {
@@ -93,7 +93,7 @@ async fn condense(
                 )
                 .await?;
             let answer = Answer { text: &completion.text, cut_off: completion.cut_off, refused: completion.refused };
-            match audit::fault(&answer, &prompts::headings(settings, step), assignment.most_tokens) {
+            match audit::fault(&answer, &prompts::headings(settings, step), input.most_tokens) {
                 None => return Ok(completion.text),
                 Some(fault) if rejected_because.is_none() && settings.mode == SummaryMode::Safeguard => {
                     rejected_because = Some(fault)
@@ -106,7 +106,7 @@ async fn condense(
     };
     let take_notes = async |chunk: &str| {
         let key = xxh3_128(
-            [&caller.writer.model.to_string(), &system(Step::Part, sizes.answer), chunk].join("\0").as_bytes(),
+            [&caller.summarizer.model.to_string(), &system(Step::Part, sizes.answer), chunk].join("\0").as_bytes(),
         );
         if let Some(notes) = recent.lock().get(&key) {
             return Ok(notes.clone());
@@ -114,8 +114,8 @@ async fn condense(
         write(chunk, Step::Part).await.inspect(|notes| drop(recent.lock().put(key, notes.clone())))
     };
     // A host or a local server may run one call at a time, and those that wait would seem to have stalled.
-    let calls_at_once = if caller.writer.is_host || caller.writer.is_local { 1 } else { PARALLEL_CALLS };
-    let mut chunks = chunks::pack(&assignment.blocks, sizes.chunk);
+    let calls_at_once = if caller.summarizer.is_host || caller.summarizer.is_local { 1 } else { PARALLEL_CALLS };
+    let mut chunks = chunks::pack(&input.blocks, sizes.chunk);
     while chunks.len() > 1 {
         let count = chunks.len();
         let calls: Vec<_> = chunks.iter().map(|chunk| take_notes(chunk)).collect();

@@ -45,10 +45,11 @@ pub enum Decision {
     Rewind {
         to: Seq,
     },
-    Usage(Report),
+    Usage(UsageReport),
     Failure(Failure),
     /// The provider refused a request.
-    Refusal {
+    #[serde(rename = "refusal")]
+    ProviderError {
         model: String,
         class: ErrorClass,
         limit: Option<u64>,
@@ -76,7 +77,7 @@ impl Decision {
             Decision::Usage(report) if report.verdict == Verdict::Trusted => "usage",
             Decision::Usage(_) => "doubtedUsage",
             Decision::Failure(_) => "failure",
-            Decision::Refusal { .. } => "refusal",
+            Decision::ProviderError { .. } => "refusal",
             Decision::Flush { .. } => "flush",
         }
     }
@@ -215,8 +216,9 @@ pub enum ShorteningCause {
     /// One result is too large a share of the prompt.
     Cap,
     Prune,
-    /// What a compaction has to keep does not fit.
-    Fit,
+    /// The messages that a compaction has to keep are still too large for the window.
+    #[serde(rename = "fit")]
+    LastResort,
 }
 
 /// A part of a message, shown as its first `head` and last `tail` bytes around a note, without its media.
@@ -280,7 +282,7 @@ pub enum Mark {
 /// A provider's count of one prompt.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Report {
+pub struct UsageReport {
     pub model: String,
     pub billed: u64,
     /// The cursor of that prompt.

@@ -6,7 +6,7 @@ use serde_json::value::RawValue;
 
 use super::Seq;
 use crate::message::json::Raw;
-use crate::message::{Format, Kind, Part, Reading, Role};
+use crate::message::{Format, Kind, Parsed, Part, Role};
 use crate::tokens;
 
 #[derive(Debug, Clone)]
@@ -14,7 +14,7 @@ pub struct Message {
     pub seq: Seq,
     pub time_ms: u64,
     pub json: Raw,
-    pub reading: Reading,
+    pub parsed: Parsed,
     /// The o200k tokens of each part.
     pub tokens: Vec<u64>,
     pub facts: ReplyFacts,
@@ -37,42 +37,42 @@ pub struct ReplyFacts {
 impl Message {
     /// Reads a message, and counts it unless `counted` has its parts' tokens. Its seq and time are still to be set.
     pub fn read(format: Format, json: Raw, counted: Option<Vec<u64>>) -> Result<Message, String> {
-        let reading = read_parts(format, &json)?;
+        let parsed = read_parts(format, &json)?;
         // A later version may split a message into other parts than the one that counted it.
-        let counted = counted.filter(|tokens| tokens.len() == reading.parts.len());
-        let tokens = counted.unwrap_or_else(|| reading.parts.iter().map(count_part).collect());
-        Ok(Message { seq: 0, time_ms: 0, json, reading, tokens, facts: ReplyFacts::default() })
+        let counted = counted.filter(|tokens| tokens.len() == parsed.parts.len());
+        let tokens = counted.unwrap_or_else(|| parsed.parts.iter().map(count_part).collect());
+        Ok(Message { seq: 0, time_ms: 0, json, parsed, tokens, facts: ReplyFacts::default() })
     }
 
     pub fn role(&self) -> Role {
-        self.reading.role
+        self.parsed.role
     }
 
     pub fn parts(&self) -> &[Part] {
-        &self.reading.parts
+        &self.parsed.parts
     }
 
     pub fn is_aborted(&self) -> bool {
-        self.facts.aborted || self.reading.aborted
+        self.facts.aborted || self.parsed.aborted
     }
 }
 
 /// Splits a message into parts, or says why it is not of the format.
-pub fn read_parts(format: Format, json: &RawValue) -> Result<Reading, String> {
+pub fn read_parts(format: Format, json: &RawValue) -> Result<Parsed, String> {
     let value: Value = serde_json::from_str(json.get()).map_err(|error| error.to_string())?;
     if !value.is_object() {
         return Err("must be an object".into());
     }
-    let reading = format.dialect().read(&value)?;
+    let parsed = format.dialect().read(&value)?;
     let misplaced = |part: &Part| match part.kind {
-        Kind::Call { .. } => reading.role != Role::Assistant,
-        Kind::Result { .. } => !matches!(reading.role, Role::User | Role::Tool),
+        Kind::Call { .. } => parsed.role != Role::Assistant,
+        Kind::Result { .. } => !matches!(parsed.role, Role::User | Role::Tool),
         _ => false,
     };
-    if reading.parts.iter().any(misplaced) {
+    if parsed.parts.iter().any(misplaced) {
         return Err("tool calls belong in the model's messages, and their results in the user's".into());
     }
-    Ok(reading)
+    Ok(parsed)
 }
 
 fn count_part(part: &Part) -> u64 {

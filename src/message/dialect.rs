@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Reading, Role, json};
+use super::{Parsed, Role, json};
 
 /// What a provider demands of a message list, beyond calls being followed by their results.
 #[derive(Debug, Clone, Copy)]
@@ -77,7 +77,7 @@ pub trait Dialect: Sync {
     fn rules(&self) -> Rules;
 
     /// Splits a message into parts, or says why it is not of this format.
-    fn read(&self, message: &Value) -> Result<Reading, String>;
+    fn read(&self, message: &Value) -> Result<Parsed, String>;
 
     fn set_result(&self, node: &mut Value, text: &str);
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Dialect, Kind, Part, Place, Reading, json as raw};
+use super::{Dialect, Kind, Parsed, Part, Place, json as raw};
 
 #[derive(Debug, Clone)]
 pub enum Change {
@@ -17,17 +17,17 @@ pub enum Change {
 pub fn apply_changes(
     dialect: &dyn Dialect,
     mut message: Value,
-    reading: &Reading,
+    parsed: &Parsed,
     changes: &[(usize, Change)],
 ) -> Option<Value> {
     let mut removed = Vec::new();
     for (index, change) in changes {
-        let part = &reading.parts[*index];
+        let part = &parsed.parts[*index];
         match change {
             Change::Remove => removed.push(part.place),
             Change::Id(id) => dialect.set_id(node(&mut message, part.place), id),
             Change::Text(text) => {
-                set_text(dialect, node(&mut message, part.place), reading, part, text);
+                set_text(dialect, node(&mut message, part.place), parsed, part, text);
                 dialect.drop_attachments(&mut message);
             }
         }
@@ -63,13 +63,13 @@ fn node(message: &mut Value, place: Place) -> &mut Value {
     }
 }
 
-fn set_text(dialect: &dyn Dialect, node: &mut Value, reading: &Reading, part: &Part, text: &str) {
+fn set_text(dialect: &dyn Dialect, node: &mut Value, parsed: &Parsed, part: &Part, text: &str) {
     match part.kind {
         Kind::Result { .. } => dialect.set_result(node, text),
         Kind::Call { .. } => dialect.set_arguments(node, json!({"shortened": text})),
         _ if matches!(part.place, Place::Field(_)) => *node = text.into(),
         Kind::Text if node.get("text").is_some() => node["text"] = text.into(),
-        _ => *node = dialect.text_block(reading.role, text),
+        _ => *node = dialect.text_block(parsed.role, text),
     }
 }
 
@@ -78,11 +78,11 @@ pub fn merge(dialect: &dyn Dialect, messages: Vec<Value>) -> Option<Value> {
     let key = dialect.rules().blocks;
     let (mut results, mut others, mut first) = (Vec::new(), Vec::new(), None);
     for mut message in messages {
-        let reading = dialect.read(&message).ok()?;
+        let parsed = dialect.read(&message).ok()?;
         let at_result = |part: &Part| part.is_result().then_some(part.place);
-        let result_places: Vec<Place> = reading.parts.iter().filter_map(at_result).collect();
+        let result_places: Vec<Place> = parsed.parts.iter().filter_map(at_result).collect();
         match message[key].take() {
-            Value::String(text) => others.push(dialect.text_block(reading.role, &text)),
+            Value::String(text) => others.push(dialect.text_block(parsed.role, &text)),
             Value::Array(blocks) => blocks.into_iter().enumerate().for_each(|(index, block)| {
                 let is_result = result_places.binary_search(&Place::Item(key, index)).is_ok();
                 if is_result { &mut results } else { &mut others }.push(block);

@@ -12,4 +12,4 @@ pub use dialect::{Dialect, Rules, SystemPlace, Tool};
 pub use edit::{Change, apply_changes, merge, same_message, strip_cache_markers};
 pub use formats::Format;
 pub use media::Media;
-pub use part::{Kind, Part, Place, Reading, Role, Seal};
+pub use part::{Kind, Parsed, Part, Place, Role, Seal};

@@ -136,7 +136,7 @@ impl Part {
 }
 
 #[derive(Debug, Clone)]
-pub struct Reading {
+pub struct Parsed {
     pub role: Role,
     pub parts: Vec<Part>,
     /// The message itself says that it was cut short.
@@ -149,9 +149,9 @@ pub struct Reading {
     pub untidy: bool,
 }
 
-impl Reading {
-    pub(super) fn new(role: Role, parts: Vec<Part>) -> Reading {
-        Reading { role, parts, aborted: false, interim: false, carries_state: false, untidy: false }
+impl Parsed {
+    pub(super) fn new(role: Role, parts: Vec<Part>) -> Parsed {
+        Parsed { role, parts, aborted: false, interim: false, carries_state: false, untidy: false }
     }
 
     /// Whether the user says something here, as opposed to only carrying tool results.

@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use crate::api::RecoverAction;
 use crate::context::{Budget, Context};
 use crate::log::Seq;
-use crate::models::{ErrorClass, Refusal};
+use crate::models::{Diagnosis, ErrorClass};
 use crate::text::thousands;
 
 /// Room is made this often for one request. After that, making more is not the cure.
@@ -28,14 +28,14 @@ pub fn is_about_size(class: ErrorClass) -> bool {
     matches!(class, ErrorClass::Overflow | ErrorClass::RequestCap)
 }
 
-pub fn stated_limit(refusal: &Refusal) -> Option<u64> {
-    refusal.limit.filter(|&limit| is_about_size(refusal.class) && PLAUSIBLE_LIMITS.contains(&limit))
+pub fn stated_limit(diagnosis: &Diagnosis) -> Option<u64> {
+    diagnosis.limit.filter(|&limit| is_about_size(diagnosis.class) && PLAUSIBLE_LIMITS.contains(&limit))
 }
 
 /// The remedy for a request of `total` tokens, by our count, that was too large. `budget` already has its stated limit.
-pub fn remedy(context: &Context, refusal: &Refusal, budget: &Budget, total: u64) -> Remedy {
-    let limit = stated_limit(refusal).unwrap_or(budget.window);
-    let [stated_input, stated_output, requested] = [refusal.input, refusal.output, refusal.requested]
+pub fn remedy(context: &Context, diagnosis: &Diagnosis, budget: &Budget, total: u64) -> Remedy {
+    let limit = stated_limit(diagnosis).unwrap_or(budget.window);
+    let [stated_input, stated_output, requested] = [diagnosis.input, diagnosis.output, diagnosis.requested]
         .map(|tokens| tokens.filter(|tokens| tokens <= PLAUSIBLE_LIMITS.end()));
     let output = stated_output.or(context.fixed.setup.max_output_tokens).unwrap_or(0);
     let input = stated_input.or(requested.filter(|_| stated_output.is_none()).map(|all| all.saturating_sub(output)));
@@ -55,20 +55,20 @@ pub fn remedy(context: &Context, refusal: &Refusal, budget: &Budget, total: u64)
 }
 
 /// The action and the words for an error that no change to the prompt's tokens can cure.
-pub fn advice(context: &Context, refusal: &Refusal) -> (RecoverAction, Option<Seq>, String) {
+pub fn advice(context: &Context, diagnosis: &Diagnosis) -> (RecoverAction, Option<Seq>, String) {
     let heaviest = (0..context.groups().len())
         .flat_map(|group| context.view().group_items(group))
         .max_by_key(|item| item.json.get().len());
     let heaviest = heaviest
         .and_then(|item| Some((item.portions.iter().find_map(|portion| portion.source)?.0, item.json.get().len())));
-    if let Some((seq, bytes)) = heaviest.filter(|_| refusal.too_many_bytes) {
+    if let Some((seq, bytes)) = heaviest.filter(|_| diagnosis.too_many_bytes) {
         let size = thousands(bytes as u64);
         let text = format!(
             "The request or an image in it is too large in bytes or pixels, not in tokens. The largest message is #{seq}, at {size} bytes: exclude it with history.mark."
         );
         return (RecoverAction::Fix, Some(seq), text);
     }
-    let (action, text) = match refusal.class {
+    let (action, text) = match diagnosis.class {
         ErrorClass::RateLimit => (
             RecoverAction::Wait,
             "The provider is limiting the rate of requests. Wait, and send the same request again.",

@@ -1,4 +1,4 @@
-//! Shortens single parts to their two ends and a handle: the cap on one result, and the last resort for fitting.
+//! Shortens single parts to their two ends and a handle: the cap on one result, and the last resort when a prompt is still too large.
 
 use crate::compaction::index;
 use crate::context::{Context, Meter, Topic};
@@ -26,8 +26,8 @@ pub(super) struct Candidate<'a> {
 }
 
 pub(super) fn candidates<'a>(context: &'a Context, meter: &Meter, first_group: usize) -> Vec<Candidate<'a>> {
-    let standing = context.standing_groups();
-    let groups = (first_group..standing.len()).filter(|&group| !standing[group]);
+    let permanent = context.permanent_groups();
+    let groups = (first_group..permanent.len()).filter(|&group| !permanent[group]);
     let portions = groups.flat_map(|group| {
         context
             .view()
@@ -121,7 +121,7 @@ pub fn cap(context: &Context, meter: &Meter, threshold: u64, first_group: usize)
 }
 
 /// Shortens what a compaction has to keep until it is under `threshold`, in the order that does the least harm.
-pub fn fit(context: &Context, meter: &Meter, threshold: u64) -> Option<Decision> {
+pub fn last_resort(context: &Context, meter: &Meter, threshold: u64) -> Option<Decision> {
     let is_finished_call = |candidate: &Candidate| {
         let calls = &context.groups()[candidate.group].calls;
         let place = (candidate.message.seq, candidate.part);
@@ -145,7 +145,7 @@ pub fn fit(context: &Context, meter: &Meter, threshold: u64) -> Option<Decision>
         }
         let chosen: Vec<&Candidate> = all.iter().filter(|candidate| stage(candidate)).collect();
         // Any edit ends the last report's claim on the count, which may then differ.
-        let excess = total.max(meter.unanchored(&context.rewritten_by(fitting(&edits)))) - target;
+        let excess = total.max(meter.unanchored(&context.rewritten_by(as_decision(&edits)))) - target;
         let level =
             level_that_saves(chosen.iter().map(|candidate| candidate.tokens).collect(), excess).max(2 * NOTE_TOKENS);
         let shorter = |candidate: &&Candidate| {
@@ -153,13 +153,13 @@ pub fn fit(context: &Context, meter: &Meter, threshold: u64) -> Option<Decision>
             (meter.of(tokens::Size::of_text(edit.tokens)) < candidate.tokens).then_some(edit)
         };
         edits.extend(chosen.iter().filter_map(shorter));
-        total = meter.total(&context.rewritten_by(fitting(&edits)));
+        total = meter.total(&context.rewritten_by(as_decision(&edits)));
     }
-    shortening(ShorteningCause::Fit, edits)
+    shortening(ShorteningCause::LastResort, edits)
 }
 
-fn fitting(edits: &[Edit]) -> Decision {
-    Decision::Shortening { cause: ShorteningCause::Fit, edits: edits.to_vec() }
+fn as_decision(edits: &[Edit]) -> Decision {
+    Decision::Shortening { cause: ShorteningCause::LastResort, edits: edits.to_vec() }
 }
 
 pub(super) fn shortening(cause: ShorteningCause, edits: Vec<Edit>) -> Option<Decision> {

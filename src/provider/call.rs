@@ -10,8 +10,8 @@ use reqwest::{Client, Response};
 use serde_json::Value;
 
 use super::wire::{Api, Reply, Stop};
-use super::{CallError, Completion, Endpoint, Prompt, Summarizer, body};
-use crate::models::{ErrorClass, Refusal, classify};
+use super::{CallError, Completion, Endpoint, ModelClient, Prompt, body};
+use crate::models::{Diagnosis, ErrorClass, classify};
 
 /// The wait before each retry, unless the provider names its own.
 const RETRY_WAITS: [Duration; 2] = [Duration::from_millis(500), Duration::from_secs(1)];
@@ -19,7 +19,7 @@ const RETRY_WAITS: [Duration; 2] = [Duration::from_millis(500), Duration::from_s
 /// A longer wait is the caller's to decide on.
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
-impl Summarizer for Endpoint {
+impl ModelClient for Endpoint {
     fn complete<'a>(
         &'a self,
         prompt: &'a Prompt,
@@ -44,9 +44,9 @@ impl Summarizer for Endpoint {
 }
 
 fn wait_before_retry(error: &CallError, usual: Duration) -> Option<Duration> {
-    let passes = matches!(error.refusal.class, ErrorClass::RateLimit | ErrorClass::Unavailable);
+    let passes = matches!(error.diagnosis.class, ErrorClass::RateLimit | ErrorClass::Unavailable);
     let timed_out = matches!(error.status, Some(408 | 504));
-    let wait = error.refusal.retry_after_ms.map_or(usual, Duration::from_millis);
+    let wait = error.diagnosis.retry_after_ms.map_or(usual, Duration::from_millis);
     (passes && !timed_out && wait <= LONGEST_WAIT).then_some(wait)
 }
 
@@ -172,9 +172,9 @@ impl Endpoint {
     }
 
     /// Every error is made here, so that nothing a server says gets past the redaction.
-    fn error(&self, status: Option<u16>, refusal: Refusal, what: &str, detail: &str) -> CallError {
+    fn error(&self, status: Option<u16>, diagnosis: Diagnosis, what: &str, detail: &str) -> CallError {
         let detail = self.secrets.clean_line(detail);
         let separator = if detail.is_empty() { "" } else { ": " };
-        CallError { status, refusal, message: format!("{} {what}{separator}{detail}", self.model.provider) }
+        CallError { status, diagnosis, message: format!("{} {what}{separator}{detail}", self.model.provider) }
     }
 }

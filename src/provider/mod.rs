@@ -9,12 +9,12 @@ mod wire;
 
 use futures_util::future::BoxFuture;
 
+use crate::models::Diagnosis;
 pub use crate::models::Purpose;
-use crate::models::Refusal;
 pub use endpoint::Endpoint;
 
 /// A model that answers one prompt with text.
-pub trait Summarizer: Send + Sync {
+pub trait ModelClient: Send + Sync {
     /// Calls `progress` whenever output (text or thinking, not a keep-alive) arrives. Dropping the future cancels the
     /// call. The caller owns the deadlines.
     fn complete<'a>(
@@ -57,7 +57,7 @@ pub struct Completion {
 pub struct CallError {
     /// The HTTP status, if that is how the provider refused.
     pub status: Option<u16>,
-    pub refusal: Refusal,
+    pub diagnosis: Diagnosis,
     /// One short line that names the provider. It never holds a key.
     pub message: String,
 }

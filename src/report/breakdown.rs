@@ -121,7 +121,7 @@ impl<'a> Breakdown<'a> {
         let mut sums: Vec<_> = sums.into_iter().collect();
         sums.sort_by_key(|&(_, (tokens, _))| Reverse(tokens));
         let share = |(seq, (tokens, leaf)): (Seq, (u64, &Leaf))| {
-            let role = self.context.message(seq)?.reading.speaker().name();
+            let role = self.context.message(seq)?.parsed.speaker().name();
             Some(MessageShare { seq, role, tool: leaf.tool.clone(), tokens, preview: self.preview(leaf) })
         };
         sums.into_iter().take(count).filter_map(share).collect()
@@ -143,9 +143,9 @@ impl<'a> Breakdown<'a> {
     }
 
     fn fixed(&self) -> u64 {
-        let standing = self.context.standing_groups().into_iter().zip(self.context.groups());
-        let leading: Vec<Seq> = standing
-            .filter(|&(stands, group)| stands && !self.context.is_pinned(group))
+        let permanent = self.context.permanent_groups().into_iter().zip(self.context.groups());
+        let leading: Vec<Seq> = permanent
+            .filter(|&(is_permanent, group)| is_permanent && !self.context.is_pinned(group))
             .map(|(_, group)| group.first_seq())
             .collect();
         let is_fixed = |leaf: &&Leaf| {
@@ -165,18 +165,18 @@ impl<'a> Breakdown<'a> {
 
     /// What takes the most room, and a sentence on what to do about it.
     pub fn dominant(&self, budget: Option<&Budget>) -> (Dominant, String) {
-        let (dominant, finding, advice) = self.diagnosis(budget);
+        let (dominant, finding, advice) = self.analyse(budget);
         let is_crowded = budget.is_none_or(|budget| self.tokens.total * 2 > budget.threshold);
         (dominant, format!("{finding}. {}.", if is_crowded { advice } else { "There is plenty of room" }))
     }
 
     /// As [`Self::dominant`], for a prompt that is known to be too large.
     pub fn obstacle(&self, budget: &Budget) -> (Dominant, String) {
-        let (dominant, finding, advice) = self.diagnosis(Some(budget));
+        let (dominant, finding, advice) = self.analyse(Some(budget));
         (dominant, format!("{finding}. {advice}."))
     }
 
-    fn diagnosis(&self, budget: Option<&Budget>) -> (Dominant, String, &'static str) {
+    fn analyse(&self, budget: Option<&Budget>) -> (Dominant, String, &'static str) {
         let (total, fixed, pinned) = (self.tokens.total, self.fixed(), self.pinned());
         let largest = self.largest(1).pop().filter(|message| message.tokens * 3 >= total && message.tokens >= fixed);
         match (largest, budget) {

@@ -150,7 +150,7 @@ fn draw(tile: &Tile, place: Rect, colour: &str) -> String {
     let lines = lines.into_iter().chain(preview.into_iter().map(|line| (line, r#" opacity=".8""#)));
     let label = lines.take(rows).zip(1..).map(|((text, style), row)| {
         let y = f64::from(row) * LINE_HEIGHT - 1.0;
-        format!(r#"<text x="5" y="{y}"{style}>{}</text>"#, escape(&fit(text, columns)))
+        format!(r#"<text x="5" y="{y}"{style}>{}</text>"#, escape(&cut_to_columns(text, columns)))
     });
     format!(
         r#"<svg {}><title>{}</title><rect width="100%" height="100%" rx="3" fill="{colour}" fill-opacity="{}"/>{}</svg>"#,
@@ -175,7 +175,7 @@ fn wrap(mut text: &str, columns: usize, most_lines: usize) -> Vec<&str> {
 }
 
 /// Never cuts inside a number, where the first half would pass for the whole.
-fn fit(text: &str, columns: usize) -> String {
+fn cut_to_columns(text: &str, columns: usize) -> String {
     if text.chars().count() <= columns {
         return text.to_owned();
     }

@@ -15,7 +15,7 @@ use super::outbox::Outbox;
 use crate::api::{SessionEvent, StopReason, SummarizerParams, SummarizerResult};
 use crate::engine::Host;
 use crate::models;
-use crate::provider::{CallError, Completion, Prompt, Summarizer};
+use crate::provider::{CallError, Completion, ModelClient, Prompt};
 
 type Outcome = Result<Box<RawValue>, Box<RawValue>>;
 
@@ -89,7 +89,7 @@ impl HostCalls {
 }
 
 impl Host for Arc<HostCalls> {
-    fn summarizer(&self, session_id: &str, model: Option<&str>) -> Option<Box<dyn Summarizer>> {
+    fn summarizer(&self, session_id: &str, model: Option<&str>) -> Option<Box<dyn ModelClient>> {
         let summarizer = || HostSummarizer {
             calls: self.clone(),
             session_id: session_id.to_owned(),
@@ -109,7 +109,7 @@ struct HostSummarizer {
     model: Option<String>,
 }
 
-impl Summarizer for HostSummarizer {
+impl ModelClient for HostSummarizer {
     fn complete<'a>(
         &'a self,
         prompt: &'a Prompt,
@@ -124,7 +124,7 @@ impl Summarizer for HostSummarizer {
             max_tokens: prompt.max_tokens,
             progress_token,
         };
-        let unexplained = |message| CallError { status: None, refusal: models::classify(None, &[], ""), message };
+        let unexplained = |message| CallError { status: None, diagnosis: models::classify(None, &[], ""), message };
         Box::pin(async move {
             let outcome = self
                 .calls
@@ -159,5 +159,5 @@ fn providers_error(error: &RawValue) -> CallError {
     // The message is stored, and a provider's error may repeat the host's key.
     let message =
         format!("the host answered{status_text}: {}", crate::text::secrets::redact(crate::text::head(said, 1000)));
-    CallError { status, refusal: models::classify(status, &[], &body), message }
+    CallError { status, diagnosis: models::classify(status, &[], &body), message }
 }

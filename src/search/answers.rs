@@ -7,7 +7,7 @@ use regex::Regex;
 use crate::api::{Hit, TextRange};
 use crate::context::recall_tools::{GET, SEARCH};
 use crate::log::Handle;
-use crate::message::{Kind, Part, Reading, Role};
+use crate::message::{Kind, Parsed, Part, Role};
 
 pub const NOTHING_FOUND: &str = "No earlier message matches. Try other words, or a shorter part of the name.";
 pub const FOUND: &str = "Excerpts, best first. To read on, call history_get with the handle and the offset.";
@@ -30,10 +30,10 @@ pub fn excerpt(handle: Handle, hit: &Hit) -> String {
 }
 
 /// A message's readable text, with spaces in place of the recall tools' calls and answers, which only echo originals.
-pub fn searchable(reading: &Reading) -> String {
-    let mut text = reading.readable();
-    for part in reading.parts.iter().filter(|part| is_recall(part)) {
-        let echo = Reading { parts: vec![part.clone()], ..*reading }.readable();
+pub fn searchable(parsed: &Parsed) -> String {
+    let mut text = parsed.readable();
+    for part in parsed.parts.iter().filter(|part| is_recall(part)) {
+        let echo = Parsed { parts: vec![part.clone()], ..*parsed }.readable();
         text = text.replacen(&echo, &" ".repeat(echo.chars().count()), 1);
     }
     text

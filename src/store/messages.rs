@@ -12,17 +12,17 @@ use crate::message::Format;
 use crate::message::json::Raw;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Standing {
+pub enum Status {
     Normal,
     Pinned,
     Excluded,
     Rewound,
 }
 
-impl Standing {
+impl Status {
     /// Whether a model may see the message.
     pub fn is_shown(self) -> bool {
-        matches!(self, Standing::Normal | Standing::Pinned)
+        matches!(self, Status::Normal | Status::Pinned)
     }
 }
 
@@ -33,7 +33,7 @@ pub struct Stored {
     pub tokens: Vec<u64>,
     pub facts: ReplyFacts,
     pub json: Raw,
-    pub standing: Standing,
+    pub status: Status,
 }
 
 impl Stored {
@@ -49,18 +49,18 @@ impl Stored {
             tokens: json_at(row, 2)?,
             facts: json_at(row, 3)?,
             json: json_at::<Box<RawValue>>(row, 4)?.into(),
-            standing: match row.get_ref(5)?.as_str_or_null().map_err(damaged)? {
-                Some("pinned") => Standing::Pinned,
-                Some("excluded") => Standing::Excluded,
-                Some(_) => Standing::Rewound,
-                None => Standing::Normal,
+            status: match row.get_ref(5)?.as_str_or_null().map_err(damaged)? {
+                Some("pinned") => Status::Pinned,
+                Some("excluded") => Status::Excluded,
+                Some(_) => Status::Rewound,
+                None => Status::Normal,
             },
         })
     }
 }
 
 /// The messages that one append stored.
-pub type Receipt = RangeInclusive<Seq>;
+pub type SeqRange = RangeInclusive<Seq>;
 
 const SELECT: &str = "SELECT id, time_ms, tokens, facts, body, standing FROM messages LEFT JOIN standings USING (id) WHERE id BETWEEN ? AND ?";
 
@@ -145,15 +145,15 @@ impl Transaction<'_> {
         Ok(self.head(session)?.last_seq.saturating_sub(seq + rewound))
     }
 
-    pub fn receipt(&self, session: SessionKey, key: &str) -> Result<Option<Receipt>> {
+    pub fn keyed_append(&self, session: SessionKey, key: &str) -> Result<Option<SeqRange>> {
         let sql = "SELECT first_seq, last_seq FROM append_keys WHERE session = ? AND key = ?";
         self.one(sql, (session.0, key), |row| Ok(unsigned_at(row, 0)?..=unsigned_at(row, 1)?))
     }
 
-    pub fn insert_receipt(&self, session: SessionKey, key: &str, receipt: &Receipt) -> Result<()> {
+    pub fn insert_keyed_append(&self, session: SessionKey, key: &str, seqs: &SeqRange) -> Result<()> {
         self.execute(
             "INSERT INTO append_keys VALUES (?, ?, ?, ?)",
-            (session.0, key, signed(*receipt.start()), signed(*receipt.end())),
+            (session.0, key, signed(*seqs.start()), signed(*seqs.end())),
         )
         .map(drop)
     }

@@ -23,7 +23,7 @@ use crate::api::{Error, ErrorKind, Result};
 use crate::config::Durability;
 use connections::Connections;
 pub use index::{Index, IndexEntry, Order};
-pub use messages::{Receipt, Standing, Stored};
+pub use messages::{SeqRange, Status, Stored};
 pub use models::Knowledge;
 use schema::PATIENCE_MS;
 

@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::summarizer::Writer;
+use super::summarizer::Summarizer;
 use crate::config::CompactionSettings;
 use crate::log::{Failure, FailureCause, SummarizerUsage};
 use crate::models::{self, ErrorClass, Limits};
@@ -21,7 +21,7 @@ const PATIENCE: u32 = 10;
 const THINKING_TOKENS: u64 = 8000;
 const SMALLEST_USUAL_WINDOW: u64 = 2048;
 
-pub enum Setback {
+pub enum CallFailure {
     /// The request was too large after all.
     Overflow {
         /// The limit that the provider's error stated.
@@ -33,9 +33,9 @@ pub enum Setback {
     Failed(Failure),
 }
 
-impl Setback {
+impl CallFailure {
     pub fn into_failure(self) -> Failure {
-        let (Setback::Overflow { failure, .. } | Setback::Failed(failure)) = self;
+        let (CallFailure::Overflow { failure, .. } | CallFailure::Failed(failure)) = self;
         failure
     }
 }
@@ -53,7 +53,7 @@ pub struct Sizes {
 
 /// Calls one summariser, under the deadlines that all calls for one summary share.
 pub struct Caller<'a> {
-    pub writer: &'a Writer,
+    pub summarizer: &'a Summarizer,
     silence: Duration,
     deadline: Instant,
     pub usage: Mutex<Option<SummarizerUsage>>,
@@ -61,7 +61,7 @@ pub struct Caller<'a> {
 
 impl<'a> Caller<'a> {
     pub fn new(
-        writer: &'a Writer,
+        summarizer: &'a Summarizer,
         settings: &CompactionSettings,
         deadline: Option<Instant>,
         usage: Option<SummarizerUsage>,
@@ -69,28 +69,29 @@ impl<'a> Caller<'a> {
         let silence = Duration::from_secs_f64(settings.timeout_seconds);
         let latest = Instant::now() + silence * PATIENCE;
         Caller {
-            writer,
+            summarizer,
             silence,
             deadline: deadline.map_or(latest, |deadline| deadline.min(latest)),
             usage: Mutex::new(usage),
         }
     }
 
-    pub fn fail(&self, cause: FailureCause, message: impl Into<String>) -> Setback {
-        Setback::Failed(self.writer.failure(cause, message))
+    pub fn fail(&self, cause: FailureCause, message: impl Into<String>) -> CallFailure {
+        CallFailure::Failed(self.summarizer.failure(cause, message))
     }
 
     /// Leaves room for an answer of up to `wanted` o200k tokens, and for an error of an eighth in our count.
-    pub fn sizes(&self, limits: Limits, wanted: u64, system: &str) -> Result<Sizes, Setback> {
+    pub fn sizes(&self, limits: Limits, wanted: u64, system: &str) -> Result<Sizes, CallFailure> {
         const WRAPPING_TOKENS: u64 = 80;
-        let traits = models::traits(&self.writer.model);
+        let traits = models::traits(&self.summarizer.model);
         let (theirs, ours) = (
             |tokens: u64| (tokens as f64 * traits.token_scale) as u64,
             |tokens: u64| (tokens as f64 / traits.token_scale) as u64,
         );
         let most_output = limits.output.unwrap_or(u64::MAX);
         let answer = theirs(wanted).min(limits.input / 6).min(most_output);
-        let thinking = if traits.reasons && !self.writer.is_host { THINKING_TOKENS.min(limits.input / 6) } else { 0 };
+        let thinking =
+            if traits.reasons && !self.summarizer.is_host { THINKING_TOKENS.min(limits.input / 6) } else { 0 };
         let max_tokens = (answer + thinking).min(most_output);
         let input = limits.input.min(limits.total.saturating_sub(max_tokens));
         let chunk = ours(input * 7 / 8).saturating_sub(tokens::count(system) + WRAPPING_TOKENS);
@@ -109,16 +110,16 @@ impl<'a> Caller<'a> {
         system: String,
         text: String,
         sizes: Sizes,
-    ) -> Result<Completion, Setback> {
+    ) -> Result<Completion, CallFailure> {
         let prompt = Prompt { purpose, system, text, max_tokens: sizes.max_tokens, window: sizes.window };
         let progress = Notify::new();
         let renew = || progress.notify_one();
-        let mut answer = self.writer.summarizer.complete(&prompt, &renew);
+        let mut answer = self.summarizer.client.complete(&prompt, &renew);
         let completion = loop {
             tokio::select! {
                 biased;
                 () = sleep_until(self.deadline) => return Err(self.fail(FailureCause::NoProgress, "it timed out at the deadline")),
-                outcome = &mut answer => break outcome.map_err(|error| self.setback(error, &prompt))?,
+                outcome = &mut answer => break outcome.map_err(|error| self.explain(error, &prompt))?,
                 () = progress.notified() => {}
                 () = sleep(self.silence) => return Err(self.fail(FailureCause::NoProgress, format!("it timed out after {:?} without output", self.silence))),
             }
@@ -139,25 +140,25 @@ impl<'a> Caller<'a> {
         }
     }
 
-    fn overflow(&self, stated: Option<u64>, read: Option<u64>, prompt: &Prompt, message: String) -> Setback {
+    fn overflow(&self, stated: Option<u64>, read: Option<u64>, prompt: &Prompt, message: String) -> CallFailure {
         let input = tokens::count(&prompt.text) + tokens::count(&prompt.system);
-        let input = (input as f64 * models::traits(&self.writer.model).token_scale) as u64;
+        let input = (input as f64 * models::traits(&self.summarizer.model).token_scale) as u64;
         let sent = input + prompt.max_tokens;
         // With no figure to go by, either the input or the output allowance may be at fault, so both have to shrink.
         let guess = (sent * 3 / 5).min(input.max(SMALLEST_USUAL_WINDOW));
-        Setback::Overflow {
+        CallFailure::Overflow {
             stated,
             smaller: stated.or(read).filter(|&limit| limit < sent).unwrap_or(guess),
-            failure: self.writer.failure(FailureCause::InputTooLarge, message),
+            failure: self.summarizer.failure(FailureCause::InputTooLarge, message),
         }
     }
 
-    fn setback(&self, error: CallError, prompt: &Prompt) -> Setback {
+    fn explain(&self, error: CallError, prompt: &Prompt) -> CallFailure {
         let message = one_line(&error.message, 400);
-        let cause = match error.refusal.class {
+        let cause = match error.diagnosis.class {
             _ if matches!(error.status, Some(408 | 504)) => FailureCause::NoProgress,
             ErrorClass::Overflow | ErrorClass::RequestCap => {
-                return self.overflow(recovery::stated_limit(&error.refusal), None, prompt, message);
+                return self.overflow(recovery::stated_limit(&error.diagnosis), None, prompt, message);
             }
             ErrorClass::Timeout => FailureCause::NoProgress,
             ErrorClass::Auth => FailureCause::Authentication,

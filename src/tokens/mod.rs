@@ -1,13 +1,13 @@
 //! How many tokens a provider will bill: counted with o200k, then scaled to the model.
 
-mod fit;
+mod calibration;
 mod media;
 mod size;
 mod tokenizer;
 mod tools;
 mod usage;
 
-pub use fit::Fit;
+pub use calibration::Calibration;
 pub use media::media_tokens;
 pub use size::{Framing, Scale, Size};
 pub use tokenizer::{count, head_within, preload, tail_within};

@@ -34,7 +34,7 @@ fn is_prompt(line: &Fields) -> bool {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Standing {
+enum Status {
     Kept,
     Prompt,
     Repeated,
@@ -56,11 +56,11 @@ pub(super) fn survey(input: &Input) -> Result<Survey> {
     let (mut main, mut side) = (Thread::default(), Thread::default());
     for record in input.records()? {
         let record = record?;
-        standings.push(Standing::Kept);
+        standings.push(Status::Kept);
         let Ok(line) = record.fields() else { continue };
         let uuid = line.text("uuid");
         if uuid.as_ref().is_some_and(|uuid| tree.find(uuid).is_some()) {
-            standings[record.index] = Standing::Repeated;
+            standings[record.index] = Status::Repeated;
             continue;
         }
         let thread = if is_subagents(&line) { &mut side } else { &mut main };
@@ -74,16 +74,16 @@ pub(super) fn survey(input: &Input) -> Result<Survey> {
             thread.note_message(record.index, &line);
         }
         if is_prompt(&line) {
-            standings[record.index] = Standing::Prompt;
+            standings[record.index] = Status::Prompt;
         }
     }
     let of_subagent = main.last_message.is_none();
     let Thread { id, model, started_ms, last_message, .. } = if of_subagent { side } else { main };
     // Parallel calls fork the tree too, so only a prompt off the branch starts one that the user took back.
     for (index, on_branch) in tree.branch(last_message).into_iter().enumerate() {
-        let follows_abandoned = tree.parent(index).is_some_and(|parent| standings[parent] == Standing::Abandoned);
-        if !on_branch && (standings[index] == Standing::Prompt || follows_abandoned) {
-            standings[index] = Standing::Abandoned;
+        let follows_abandoned = tree.parent(index).is_some_and(|parent| standings[parent] == Status::Abandoned);
+        if !on_branch && (standings[index] == Status::Prompt || follows_abandoned) {
+            standings[index] = Status::Abandoned;
         }
     }
     let reader = ClaudeCode { standings, of_subagent, reply_id: None, trigger: Trigger::Threshold, is_linked: false };
@@ -106,7 +106,7 @@ fn model_of(message: &Fields) -> Option<String> {
 }
 
 struct ClaudeCode {
-    standings: Vec<Standing>,
+    standings: Vec<Status>,
     /// The whole file is one subagent's.
     of_subagent: bool,
     /// The ids of the reply that is held, and of its request.
@@ -133,16 +133,16 @@ impl Reader for ClaudeCode {
         let message = line.object("message");
         match self.standings.get(record.index) {
             _ if is_subagents(&line) != self.of_subagent => output.skip(record.line, "a subagent's message"),
-            Some(Standing::Repeated) => output.skip(record.line, "a repeat of an earlier line"),
-            Some(Standing::Abandoned) => output.skip(record.line, ABANDONED),
+            Some(Status::Repeated) => output.skip(record.line, "a repeat of an earlier line"),
+            Some(Status::Abandoned) => output.skip(record.line, ABANDONED),
             _ if message.name("model") == SYNTHETIC => output.skip(record.line, "a notice that no model wrote"),
             _ if line.flag("isCompactSummary") => self.read_summary(&line, output),
             _ if line.name("type") == "assistant" => self.read_reply(record.line, &line, &message, output),
             standing => {
-                if line.is_null("parentUuid") && self.is_linked && standing == Some(&Standing::Prompt) {
+                if line.is_null("parentUuid") && self.is_linked && standing == Some(&Status::Prompt) {
                     output.push(Step::Compaction(RecordedCompaction::reset(line.time_ms())));
                 }
-                if standing == Some(&Standing::Prompt) {
+                if standing == Some(&Status::Prompt) {
                     output.release();
                 }
                 let queued = queued.map(|prompt| plain_message("user", prompt));

@@ -6,7 +6,7 @@ use std::time::Duration;
 use compactd::api::SessionEvent;
 use compactd::config::Config;
 use compactd::engine::{Engine, Host};
-use compactd::provider::{CallError, Completion, Prompt, Summarizer};
+use compactd::provider::{CallError, Completion, ModelClient, Prompt};
 use futures_util::future::BoxFuture;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
@@ -22,14 +22,14 @@ struct Trickle {
 }
 
 impl Host for Trickle {
-    fn summarizer(&self, _: &str, _: Option<&str>) -> Option<Box<dyn Summarizer>> {
+    fn summarizer(&self, _: &str, _: Option<&str>) -> Option<Box<dyn ModelClient>> {
         Some(Box::new(*self))
     }
 
     fn notify(&self, _: SessionEvent) {}
 }
 
-impl Summarizer for Trickle {
+impl ModelClient for Trickle {
     fn complete<'a>(
         &'a self,
         _: &'a Prompt,

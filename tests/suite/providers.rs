@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use compactd::config::providers::ProviderConfig;
 use compactd::models::{ErrorClass, ModelName};
-use compactd::provider::{CallError, Completion, Endpoint, Prompt, Purpose, Summarizer};
+use compactd::provider::{CallError, Completion, Endpoint, ModelClient, Prompt, Purpose};
 use serde_json::{Value, json};
 
 use crate::mock_provider::{KEY, Kind, MockProvider, Reply};
@@ -45,7 +45,7 @@ fn outcome(kind: Kind, script: impl IntoIterator<Item = Reply>) -> (Result<Compl
 fn assert_fails(kind: Kind, reply: Reply, class: ErrorClass, requests: usize) -> CallError {
     let (result, sent) = outcome(kind, vec![reply; 5]);
     let error = result.unwrap_err();
-    assert_eq!((error.refusal.class, sent), (class, requests), "{kind:?}: {error}");
+    assert_eq!((error.diagnosis.class, sent), (class, requests), "{kind:?}: {error}");
     assert!(error.message.starts_with(kind.provider()), "{error}");
     error
 }
@@ -100,7 +100,10 @@ fn an_overflow_is_never_silent_and_never_retried() {
         let mock = MockProvider::start(kind).with_window(1000);
         let error = run(endpoint_of(&mock).complete(&prompt(&"word ".repeat(1500)), &|| {})).unwrap_err();
         let states_limit = !matches!(kind, Kind::OpenAiResponses | Kind::Ollama);
-        assert_eq!((error.refusal.class, error.refusal.limit), (ErrorClass::Overflow, states_limit.then_some(1000)));
+        assert_eq!(
+            (error.diagnosis.class, error.diagnosis.limit),
+            (ErrorClass::Overflow, states_limit.then_some(1000))
+        );
         assert_eq!(mock.requests().len(), 1);
     }
 }
@@ -163,7 +166,7 @@ fn retry_after_is_honoured_up_to_a_minute() {
     assert!(requests[1].arrived >= requests[0].arrived + Duration::from_secs(1));
 
     let error = assert_fails(Kind::Anthropic, Reply::status_with(429, "retry-after", "61"), ErrorClass::RateLimit, 1);
-    assert_eq!(error.refusal.retry_after_ms, Some(61_000));
+    assert_eq!(error.diagnosis.retry_after_ms, Some(61_000));
     let far_date = Reply::status_with(503, "retry-after", "Fri, 01 Jan 2100 00:00:00 GMT");
     assert_fails(Kind::Anthropic, far_date, ErrorClass::Unavailable, 1);
 }
@@ -187,7 +190,7 @@ fn a_server_that_hangs_up_unasked_is_unavailable() {
     std::thread::spawn(move || listener.incoming().for_each(drop));
     let error =
         call(&endpoint("vllm/m", json!({"baseUrl": format!("{url}/v1?token=hush-hush")})).unwrap()).unwrap_err();
-    assert_eq!(error.refusal.class, ErrorClass::Unavailable);
+    assert_eq!(error.diagnosis.class, ErrorClass::Unavailable);
     assert!(error.message.starts_with(&format!("vllm could not be reached at {url}: ")), "{error}");
     assert!(!error.message.contains("hush"), "{error}");
 }
@@ -234,7 +237,7 @@ fn a_key_is_never_shown() {
         let mut config = mock.config();
         config["apiKey"] = "wrong-key-0123456789".into();
         let error = call(&endpoint(&mock.model(), config).unwrap()).unwrap_err();
-        assert_eq!(error.refusal.class, ErrorClass::Auth);
+        assert_eq!(error.diagnosis.class, ErrorClass::Auth);
         assert!(error.message.ends_with("[redacted]") && !format!("{error:?}").contains("0123"), "{error:?}");
     }
     for echo in [KEY.replace('/', r"\/"), format!("{}***", &KEY[..12]), format!("{} {KEY}", "x".repeat(385))] {

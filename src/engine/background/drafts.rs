@@ -9,11 +9,11 @@ use crate::api::{Result, SessionEventType};
 use crate::compaction::Plan;
 use crate::context::{Budget, Meter};
 use crate::engine::Engine;
-use crate::engine::assignment::Assignment;
 use crate::engine::cache::Access;
 use crate::engine::claim::Claim;
 use crate::engine::commit::{self, Target};
 use crate::engine::session::Session;
+use crate::engine::summary_input::SummaryInput;
 use crate::log::{Decision, Failure};
 use crate::models::Limits;
 
@@ -23,8 +23,13 @@ const LONGEST_BACK_OFF_MS: u64 = 15 * 60_000;
 
 /// The last failure, while the pause after it lasts. The pause doubles with each one.
 pub fn recent_failure<'a>(session: &'a Session, count_background: bool) -> Option<&'a Failure> {
-    let failures: Vec<_> =
-        session.context.cycle.failures.iter().filter(|(_, failure)| count_background || !failure.background).collect();
+    let failures: Vec<_> = session
+        .context
+        .since_compaction
+        .failures
+        .iter()
+        .filter(|(_, failure)| count_background || !failure.background)
+        .collect();
     let (time_ms, failure) = failures.last()?;
     let pause = (FIRST_BACK_OFF_MS << (failures.len() - 1).min(16)).min(LONGEST_BACK_OFF_MS);
     (session.now_ms.abs_diff(*time_ms) < pause).then_some(failure)
@@ -34,10 +39,14 @@ pub fn is_due(session: &Session, meter: &Meter, budget: &Budget) -> bool {
     let (context, settings) = (&session.context, &session.context.fixed.settings.compaction);
     settings.enabled
         && !context.fixed.server_compacts()
-        && context.cycle.draft.as_ref().is_none_or(|draft| draft.narrative.through < context.first_kept())
+        && context.since_compaction.draft.as_ref().is_none_or(|draft| draft.narrative.through < context.first_kept())
         && meter.total(context) * 100 >= commit::compaction_point(session, meter, budget) * AHEAD_FROM_PERCENT
         && recent_failure(session, true).is_none()
-        && session.writer(None).ok().flatten().is_some_and(|writer| settings.ahead.unwrap_or(!writer.is_local))
+        && session
+            .summarizer(None)
+            .ok()
+            .flatten()
+            .is_some_and(|summarizer| settings.ahead.unwrap_or(!summarizer.is_local))
 }
 
 impl Engine {
@@ -55,20 +64,22 @@ impl Engine {
     }
 
     async fn draft(self: &Arc<Self>, access: &Access, budget: Budget) -> Result<()> {
-        let Some(writer) = self.read(access, |session| Ok(session.writer(None).ok().flatten()))? else { return Ok(()) };
-        self.probe(&writer.model).await;
+        let Some(summarizer) = self.read(access, |session| Ok(session.summarizer(None).ok().flatten()))? else {
+            return Ok(());
+        };
+        self.probe(&summarizer.model).await;
         // Whoever holds the claim is writing this same summary.
         let Some(claim) = self.claim(access, Some(Instant::now())).await? else { return Ok(()) };
-        let limits = match self.read(access, |session| Ok(session.limits_of(&writer)))? {
+        let limits = match self.read(access, |session| Ok(session.limits_of(&summarizer)))? {
             Ok(limits) => limits,
             Err(failure) => return self.give_up_draft(access, claim, failure),
         };
-        let Some(assignment) = self.read(access, |session| assign(session, budget, limits))? else { return Ok(()) };
-        let draft = match claim.renewed_during(self.summarize(access, &writer, &assignment, None)).await {
+        let Some(input) = self.read(access, |session| assign(session, budget, limits))? else { return Ok(()) };
+        let draft = match claim.renewed_during(self.summarize(access, &summarizer, &input, None)).await {
             Ok(draft) => draft,
             Err(failure) => return self.give_up_draft(access, claim, failure),
         };
-        if self.write(access, |session| assignment.log_if_it_stands(session, draft))?.is_some() {
+        if self.write(access, |session| input.log_if_still_valid(session, draft))?.is_some() {
             drop(claim);
             self.notify(&access.slot.name, SessionEventType::DraftReady, "🧹 The next summary is ready");
         }
@@ -87,7 +98,7 @@ impl Engine {
 }
 
 /// What the next compaction will remove, if a draft is still due and would be smaller than that.
-fn assign(session: &Session, budget: Budget, limits: Limits) -> Result<Option<Assignment>> {
+fn assign(session: &Session, budget: Budget, limits: Limits) -> Result<Option<SummaryInput>> {
     let (context, meter) = (&*session.context, session.measures()?.0);
     let growth = commit::compaction_point(session, &meter, &budget).saturating_sub(meter.total(context));
     let target = Target { meter, budget, threshold: commit::workable_threshold(context, &meter, &budget) };
@@ -96,5 +107,5 @@ fn assign(session: &Session, budget: Budget, limits: Limits) -> Result<Option<As
     if !is_due(session, &meter, &budget) || !is_worth_it {
         return Ok(None);
     }
-    Assignment::new(session, &target, &plan, limits, context.cycle.draft.as_deref(), false).map(Some)
+    SummaryInput::new(session, &target, &plan, limits, context.since_compaction.draft.as_deref(), false).map(Some)
 }

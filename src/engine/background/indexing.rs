@@ -27,7 +27,7 @@ pub fn index_batch(store: &Store, session: SessionKey, wanted: Seq) -> Result<bo
     let mut entries = Vec::new();
     for stored in batch {
         let message = stored.read(format)?;
-        let document = Document::of(&answers::searchable(&message.reading));
+        let document = Document::of(&answers::searchable(&message.parsed));
         entries.push(index.entry(message.seq, document.size, &document.terms));
     }
     store.write(|store| store.extend_index(&index, &entries))?;

@@ -14,10 +14,10 @@ use crate::log::{Decision, FailureCause};
 use crate::models::Limits;
 use crate::provider::Purpose;
 use crate::summarize::audit;
-use crate::summarize::call::{Caller, Setback};
+use crate::summarize::call::{CallFailure, Caller};
 use crate::summarize::chunks::{self, Block};
 use crate::summarize::prompts;
-use crate::summarize::summarizer::Writer;
+use crate::summarize::summarizer::Summarizer;
 use crate::text::secrets;
 
 const NOTES_TOKENS: u64 = 2000;
@@ -27,15 +27,15 @@ impl Engine {
     pub(in crate::engine) fn start_memory_flush(self: &Arc<Self>, access: &Access, session: &Session) {
         let (context, settings) = (&session.context, &session.context.fixed.settings.compaction.memory_flush);
         let Some(folder) =
-            context.fixed.setup.memory_dir.clone().filter(|_| settings.enabled && !context.cycle.flushed)
+            context.fixed.setup.memory_dir.clone().filter(|_| settings.enabled && !context.since_compaction.flushed)
         else {
             return;
         };
-        let Ok(Some(writer)) = session.writer(settings.model.as_deref()) else { return };
+        let Ok(Some(summarizer)) = session.summarizer(settings.model.as_deref()) else { return };
         // A compaction may follow at once, so the flush reads a copy.
         let (engine, access, context) = (self.clone(), access.detached(), Context::clone(context));
         self.spawn(async move {
-            let text = match engine.flush(&access, &writer, &context, folder).await {
+            let text = match engine.flush(&access, &summarizer, &context, folder).await {
                 Ok(None) => return,
                 Ok(Some(text)) => text,
                 Err(error) => format!("⚠️ The memory flush failed: {error}"),
@@ -48,24 +48,24 @@ impl Engine {
     async fn flush(
         self: &Arc<Self>,
         access: &Access,
-        writer: &Writer,
+        summarizer: &Summarizer,
         context: &Context,
         folder: PathBuf,
     ) -> Result<Option<String>> {
-        self.probe(&writer.model).await;
+        self.probe(&summarizer.model).await;
         let cycle = context.summary.as_ref().map(|summary| summary.no);
         let started = self.write(access, |session| {
             if session.store.has_flushed(session.key, cycle)? {
                 return Ok(None);
             }
-            session.log(Decision::Flush { model: writer.name.clone(), cycle })?;
-            Ok(Some((session.window_of(&context.fixed.model)?.limits.input, session.limits_of(writer))))
+            session.log(Decision::Flush { model: summarizer.name.clone(), cycle })?;
+            Ok(Some((session.window_of(&context.fixed.model)?.limits.input, session.limits_of(summarizer))))
         })?;
         let Some((window, limits)) = started else { return Ok(None) };
         let blocks = chunks::newest_within(context.groups(), window / 4, 2 * window);
-        let caller = Caller::new(writer, &context.fixed.settings.compaction, None, None);
+        let caller = Caller::new(summarizer, &context.fixed.settings.compaction, None, None);
         let notes = match limits {
-            Ok(limits) => take_notes(caller, limits, &blocks).await.map_err(Setback::into_failure),
+            Ok(limits) => take_notes(caller, limits, &blocks).await.map_err(CallFailure::into_failure),
             Err(failure) => Err(failure),
         };
         Ok(Some(match notes {
@@ -84,7 +84,7 @@ impl Engine {
     }
 }
 
-async fn take_notes(caller: Caller<'_>, limits: Limits, blocks: &[Block]) -> std::result::Result<String, Setback> {
+async fn take_notes(caller: Caller<'_>, limits: Limits, blocks: &[Block]) -> std::result::Result<String, CallFailure> {
     let sizes = caller.sizes(limits, NOTES_TOKENS, prompts::MEMORY_FLUSH)?;
     let mut notes = String::new();
     for chunk in chunks::pack(blocks, sizes.chunk) {

@@ -17,7 +17,7 @@ use crate::log::{Decision, Mark, Message, RewriteCause, Seq};
 use crate::message::json::{Raw, minify};
 use crate::message::{Format, Role, same_message};
 use crate::policy::shorten;
-use crate::store::Receipt;
+use crate::store::SeqRange;
 use crate::tokens::Usage;
 
 /// Counting more than this takes long enough to hold up other sessions.
@@ -41,21 +41,21 @@ impl Engine {
         let aborted = params.aborted == Some(true);
         let about = AboutReply { usage, prompt, model: params.model, aborted, recorded: false };
         let result =
-            |seqs: Receipt, duplicate| AppendResult { first_seq: *seqs.start(), last_seq: *seqs.end(), duplicate };
+            |seqs: SeqRange, duplicate| AppendResult { first_seq: *seqs.start(), last_seq: *seqs.end(), duplicate };
         self.write_in_turn(&access, |session| {
             if let Some(key) = &params.key
-                && let Some(receipt) = session.store.receipt(session.key, key)?
+                && let Some(seqs) = session.store.keyed_append(session.key, key)?
             {
-                return check_same(session, key, &receipt, &messages).map(|()| result(receipt, true));
+                return check_same(session, key, &seqs, &messages).map(|()| result(seqs, true));
             }
             let last_seq = session.context.head.last_seq;
             let is_unexpected = params.expect_last_seq.is_some_and(|expected| expected != last_seq);
             if is_unexpected || session.context.fixed.setup.format != format {
                 return Err(has_changed(last_seq));
             }
-            let receipt = store_messages(session, messages, about)?;
-            params.key.as_deref().map_or(Ok(()), |key| session.store.insert_receipt(session.key, key, &receipt))?;
-            Ok(result(receipt, false))
+            let seqs = store_messages(session, messages, about)?;
+            params.key.as_deref().map_or(Ok(()), |key| session.store.insert_keyed_append(session.key, key, &seqs))?;
+            Ok(result(seqs, false))
         })
         .await
     }
@@ -104,9 +104,9 @@ fn has_changed(last_seq: Seq) -> Error {
         .with("lastSeq", last_seq)
 }
 
-fn check_same(session: &Session, key: &str, receipt: &Receipt, messages: &[Message]) -> Result<()> {
+fn check_same(session: &Session, key: &str, seqs: &SeqRange, messages: &[Message]) -> Result<()> {
     let (mut sent, mut same) = (messages.iter(), true);
-    session.store.scan(session.key, receipt.clone(), |stored| {
+    session.store.scan(session.key, seqs.clone(), |stored| {
         same = sent.next().is_some_and(|message| same_message(&message.json, &stored.json));
         Ok(same)
     })?;
@@ -119,7 +119,7 @@ fn check_same(session: &Session, key: &str, receipt: &Receipt, messages: &[Messa
     ))
 }
 
-pub fn store_messages(session: &mut Session, mut messages: Vec<Message>, about: AboutReply) -> Result<Receipt> {
+pub fn store_messages(session: &mut Session, mut messages: Vec<Message>, about: AboutReply) -> Result<SeqRange> {
     let (meter, budget) = session.measures()?;
     let (budget, first_seq) = (budget.ok(), session.context.head.last_seq + 1);
     for (message, seq) in messages.iter_mut().zip(first_seq..) {

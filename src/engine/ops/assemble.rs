@@ -176,7 +176,7 @@ impl Assembly {
             let (total, threshold) = (thousands(tokens.total), thousands(budget.threshold));
             self.warnings.push(format!("The prompt has {total} tokens, above the threshold of {threshold}, but still leaves room for the output. {advice}"));
         }
-        self.warnings.extend(standing_warnings(context));
+        self.warnings.extend(lasting_warnings(context));
 
         let options = Options::new(&context.fixed, budget);
         let cursor = Cursor { options: options.hash(), ephemeral: meter.ephemeral, ..context.cursor() };
@@ -234,12 +234,12 @@ fn too_large(context: &Context, meter: &Meter, budget: &Budget) -> Error {
     error
 }
 
-fn standing_warnings(context: &Context) -> Vec<String> {
+fn lasting_warnings(context: &Context) -> Vec<String> {
     let mut warnings = Vec::new();
     let last_reply = context.last_reply().map_or(0, |reply| reply.seq);
     for &(seq, part) in context.edits.range((last_reply + 1, 0)..).map(|(place, _)| place) {
         if context.message(seq).is_some_and(|message| {
-            message.reading.is_request() && !message.parts()[part].is_result() && !context.pinned.contains(&seq)
+            message.parsed.is_request() && !message.parts()[part].is_result() && !context.pinned.contains(&seq)
         }) {
             warnings.push(format!(
                 "The user's message #{seq} is too large for the window, so the model sees only its start and its end."

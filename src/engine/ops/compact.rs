@@ -9,14 +9,14 @@ use crate::api::{CompactParams, CompactResult, Error, ErrorKind, Result, Session
 use crate::compaction::{Origin, Plan};
 use crate::config::Fallback;
 use crate::context::Context;
-use crate::engine::assignment::Assignment;
 use crate::engine::background::drafts;
 use crate::engine::cache::Access;
 use crate::engine::commit::{self, Prepared, Target};
 use crate::engine::session::Session;
+use crate::engine::summary_input::SummaryInput;
 use crate::engine::{Engine, step_aside};
 use crate::log::{Decision, Draft, Failure, FailureCause, Trigger};
-use crate::summarize::summarizer::Writer;
+use crate::summarize::summarizer::Summarizer;
 use crate::text::thousands;
 
 /// A summary is written again only if another process took back something that it had read.
@@ -97,7 +97,7 @@ impl Job {
 /// What a compaction with a summariser needs next.
 enum Step {
     Done(CompactResult),
-    Summarize(Box<Assignment>),
+    Summarize(Box<SummaryInput>),
     Failed(Failure),
 }
 
@@ -121,9 +121,9 @@ impl Engine {
     }
 
     pub(super) async fn run_compaction(self: &Arc<Self>, access: &Access, job: &Job) -> Result<CompactResult> {
-        let receipt = match self.read(access, |session| Ok(session.writer(job.summarizer.as_deref())))? {
+        let receipt = match self.read(access, |session| Ok(session.summarizer(job.summarizer.as_deref())))? {
             Ok(None) => self.commit_digest(access, job, None)?,
-            Ok(Some(writer)) => self.compact_with(access, job, &writer).await?,
+            Ok(Some(summarizer)) => self.compact_with(access, job, &summarizer).await?,
             Err(unusable) => {
                 self.read(access, |session| job.back_off(session, &job.target(session)?))?;
                 self.fall_back(access, job, unusable)?
@@ -151,28 +151,33 @@ impl Engine {
         })
     }
 
-    async fn compact_with(self: &Arc<Self>, access: &Access, job: &Job, writer: &Writer) -> Result<CompactResult> {
+    async fn compact_with(
+        self: &Arc<Self>,
+        access: &Access,
+        job: &Job,
+        summarizer: &Summarizer,
+    ) -> Result<CompactResult> {
         let _reads_may_pass = access.stall();
         let notify = |kind, text: &str| self.notify(&access.slot.name, kind, text);
-        self.probe(&writer.model).await;
+        self.probe(&summarizer.model).await;
         let Some(claim) = self.claim(access, job.deadline).await? else {
             let late = "the summary that is being written was not ready by the deadline";
-            return self.fall_back(access, job, writer.failure(FailureCause::NoProgress, late));
+            return self.fall_back(access, job, summarizer.failure(FailureCause::NoProgress, late));
         };
         let mut written: Option<Arc<Draft>> = None;
         for _ in 0..MOST_ROUNDS {
-            let assignment = match self.write(access, |session| next_step(session, job, writer, written.take()))? {
+            let input = match self.write(access, |session| next_step(session, job, summarizer, written.take()))? {
                 Step::Done(receipt) => return Ok(receipt),
                 Step::Failed(failure) => return self.fall_back(access, job, failure),
-                Step::Summarize(assignment) => assignment,
+                Step::Summarize(input) => input,
             };
-            notify(SessionEventType::CompactionStarted, &format!("🧹 Compacting with {}…", writer.name));
+            notify(SessionEventType::CompactionStarted, &format!("🧹 Compacting with {}…", summarizer.name));
             // A cancelled request is dropped here, and the host may still be showing that it runs.
             let on_cancel = guard((), |()| notify(SessionEventType::CompactionFailed, "⚠️ Compaction cancelled"));
-            let outcome = claim.renewed_during(self.summarize(access, writer, &assignment, job.deadline)).await;
+            let outcome = claim.renewed_during(self.summarize(access, summarizer, &input, job.deadline)).await;
             ScopeGuard::into_inner(on_cancel);
             match outcome {
-                Ok(draft) => written = self.write(access, |session| assignment.log_if_it_stands(session, draft))?,
+                Ok(draft) => written = self.write(access, |session| input.log_if_still_valid(session, draft))?,
                 Err(failure) => return self.fall_back(access, job, failure),
             }
         }
@@ -204,7 +209,7 @@ impl Engine {
 }
 
 /// Commits if a draft covers what has to go, and otherwise says what a model has to read. `written` is this job's own.
-fn next_step(session: &mut Session, job: &Job, writer: &Writer, written: Option<Arc<Draft>>) -> Result<Step> {
+fn next_step(session: &mut Session, job: &Job, summarizer: &Summarizer, written: Option<Arc<Draft>>) -> Result<Step> {
     let (context, target) = (&*session.context, job.target(session)?);
     if let Some(receipt) = job.needless(session, &target) {
         return Ok(Step::Done(receipt));
@@ -212,9 +217,10 @@ fn next_step(session: &mut Session, job: &Job, writer: &Writer, written: Option<
     let plan = Plan::new(context, &target.meter, target.threshold, job.keep_recent, true);
     let is_ours = written.is_some();
     // A draft from before the user named a focus or a summariser does not have them.
-    let mut draft = written.or(context.cycle.draft.clone().filter(|_| job.focus.is_none() && job.summarizer.is_none()));
-    if let Some(Draft { narrative, summarizer, usage }) = draft.as_deref().cloned() {
-        let (first_unread, written) = (narrative.through + 1, Some((narrative, summarizer)));
+    let mut draft =
+        written.or(context.since_compaction.draft.clone().filter(|_| job.focus.is_none() && job.summarizer.is_none()));
+    if let Some(Draft { narrative, summarizer: author, usage }) = draft.as_deref().cloned() {
+        let (first_unread, written) = (narrative.through + 1, Some((narrative, author)));
         let covers_plan = first_unread >= plan.first_kept;
         let mut cut = if is_ours || !covers_plan { plan.at(context, first_unread) } else { plan };
         if !covers_plan {
@@ -234,7 +240,7 @@ fn next_step(session: &mut Session, job: &Job, writer: &Writer, written: Option<
             Err(error) if is_ours => return Err(error),
             Ok(_) if is_ours => {
                 let no_gain = "its summary was no smaller than what it would replace";
-                return Ok(Step::Failed(writer.failure(FailureCause::Audit, no_gain)));
+                return Ok(Step::Failed(summarizer.failure(FailureCause::Audit, no_gain)));
             }
             _ if covers_plan => draft = None,
             _ => {}
@@ -252,13 +258,12 @@ fn next_step(session: &mut Session, job: &Job, writer: &Writer, written: Option<
         return commit::commit(session, digest).map(Step::Done);
     }
     job.back_off(session, &target)?;
-    let limits = match session.limits_of(writer) {
+    let limits = match session.limits_of(summarizer) {
         Ok(limits) => limits,
         Err(failure) => return Ok(Step::Failed(failure)),
     };
-    let assignment =
-        Assignment::new(session, &target, &plan, limits, draft.as_deref(), job.trigger == Trigger::Manual)?;
-    Ok(Step::Summarize(Box::new(Assignment { focus: job.focus.clone(), ..assignment })))
+    let input = SummaryInput::new(session, &target, &plan, limits, draft.as_deref(), job.trigger == Trigger::Manual)?;
+    Ok(Step::Summarize(Box::new(SummaryInput { focus: job.focus.clone(), ..input })))
 }
 
 fn summarizer_failed(failure: &Failure) -> Error {

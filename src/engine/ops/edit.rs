@@ -9,7 +9,7 @@ use crate::engine::Engine;
 use crate::engine::session::Session;
 use crate::log::{Decision, Mark, RewriteCause, Seq};
 use crate::report::Breakdown;
-use crate::store::Standing;
+use crate::store::Status;
 
 /// A call group is looked for this many messages to each side of the one named.
 const GROUP_REACH: Seq = 512;
@@ -27,7 +27,7 @@ impl Engine {
                 ));
             }
             let excludes = params.mark == Mark::Excluded;
-            let changes_sight = members.iter().any(|&(_, standing)| standing.is_shown() == excludes);
+            let changes_sight = members.iter().any(|&(_, status)| status.is_shown() == excludes);
             let seqs: Vec<Seq> = members.into_iter().map(|(seq, _)| seq).collect();
             let before = session.context.cursor();
             session.log(Decision::Mark { seqs: seqs.clone(), mark: params.mark })?;
@@ -93,12 +93,12 @@ fn void_summaries_from(session: &mut Session, seq: Seq, returns: bool) -> Result
 }
 
 /// The messages that stay or go with `seq`, in order. It may be compacted or excluded, so they come from the store.
-fn call_group(session: &Session, seq: Seq) -> Result<Vec<(Seq, Standing)>> {
+fn call_group(session: &Session, seq: Seq) -> Result<Vec<(Seq, Status)>> {
     let mut groups = Groups::new(session.context.rules(), []);
-    let mut standings = Vec::new();
+    let mut statuses = Vec::new();
     session.store.scan(session.key, seq.saturating_sub(GROUP_REACH)..=seq + GROUP_REACH, |stored| {
-        if stored.standing != Standing::Rewound {
-            standings.push((stored.seq, stored.standing));
+        if stored.status != Status::Rewound {
+            statuses.push((stored.seq, stored.status));
             groups.push(Arc::new(stored.read(session.context.fixed.setup.format)?));
         }
         Ok(true)
@@ -106,6 +106,6 @@ fn call_group(session: &Session, seq: Seq) -> Result<Vec<(Seq, Standing)>> {
     let holds_it = |group: &&Group| group.messages().any(|message| message.seq == seq);
     let members: Vec<Seq> =
         groups.list.iter().filter(holds_it).flat_map(Group::messages).map(|message| message.seq).collect();
-    standings.retain(|(seq, _)| members.contains(seq));
-    Ok(standings)
+    statuses.retain(|(seq, _)| members.contains(seq));
+    Ok(statuses)
 }

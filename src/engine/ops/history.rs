@@ -7,7 +7,7 @@ use crate::context::Context;
 use crate::engine::Engine;
 use crate::engine::session::Session;
 use crate::log::Seq;
-use crate::store::{Standing, Stored};
+use crate::store::{Status, Stored};
 use crate::text;
 
 const PAGE_MESSAGES: usize = 1000;
@@ -45,7 +45,7 @@ pub fn check_seq(session: &Session, param: &str, seq: Seq) -> Result<()> {
 fn page(session: &Session, params: &GetParams) -> Result<GetResult> {
     let (mut page, mut bytes) = (GetResult { messages: Vec::new(), next: None, range: None }, 0);
     session.store.scan(session.key, params.from..=params.to.unwrap_or(Seq::MAX), |stored| {
-        if stored.standing == Standing::Rewound && params.include_rewound != Some(true) {
+        if stored.status == Status::Rewound && params.include_rewound != Some(true) {
             return Ok(true);
         }
         bytes += stored.json.get().len();
@@ -67,11 +67,11 @@ fn range(session: &Session, params: &GetParams) -> Result<GetResult> {
     let stored = session
         .store
         .stored(session.key, params.from)?
-        .filter(|stored| stored.standing != Standing::Rewound || params.include_rewound == Some(true));
+        .filter(|stored| stored.status != Status::Rewound || params.include_rewound == Some(true));
     let stored = stored.ok_or_else(|| {
         Error::invalid_param("from", format!("message {} was rewound; pass includeRewound to read it", params.from))
     })?;
-    let whole = stored.read(session.context.fixed.setup.format)?.reading.readable();
+    let whole = stored.read(session.context.fixed.setup.format)?.parsed.readable();
     let range = text_range(params.from, &whole, params.offset.unwrap_or(0), |rest| {
         text::head(rest, params.length.unwrap_or(RANGE_CHARACTERS) as usize)
     })?;
@@ -93,14 +93,14 @@ pub fn text_range(seq: Seq, whole: &str, offset: u64, take: impl FnOnce(&str) ->
 }
 
 fn state(context: &Context, stored: &Stored) -> MessageState {
-    match stored.standing {
-        Standing::Rewound => MessageState::Rewound,
-        Standing::Excluded => MessageState::Excluded,
-        Standing::Pinned => MessageState::Pinned,
-        Standing::Normal if context.message(stored.seq).is_none() => MessageState::Compacted,
-        Standing::Normal if context.edits.range((stored.seq, 0)..(stored.seq + 1, 0)).next().is_some() => {
+    match stored.status {
+        Status::Rewound => MessageState::Rewound,
+        Status::Excluded => MessageState::Excluded,
+        Status::Pinned => MessageState::Pinned,
+        Status::Normal if context.message(stored.seq).is_none() => MessageState::Compacted,
+        Status::Normal if context.edits.range((stored.seq, 0)..(stored.seq + 1, 0)).next().is_some() => {
             MessageState::Shortened
         }
-        Standing::Normal => MessageState::Live,
+        Status::Normal => MessageState::Live,
     }
 }

@@ -113,11 +113,11 @@ fn fetch(session: &Session, arguments: &Value) -> Result<String> {
     let not_found = || Error::invalid_param("handle", format!("there is no message {handle}"));
     let (key, setup) = lineage(session, depth + 1)?.into_iter().nth(depth).ok_or_else(not_found)?;
     let stored =
-        session.store.stored(key, handle.seq)?.filter(|stored| stored.standing.is_shown()).ok_or_else(not_found)?;
-    let reading = stored.read(setup.format)?.reading;
+        session.store.stored(key, handle.seq)?.filter(|stored| stored.status.is_shown()).ok_or_else(not_found)?;
+    let parsed = stored.read(setup.format)?.parsed;
     let most = allowance(session)?;
-    let range = text_range(handle.seq, &reading.readable(), arguments["offset"].as_u64().unwrap_or(0), |rest| {
+    let range = text_range(handle.seq, &parsed.readable(), arguments["offset"].as_u64().unwrap_or(0), |rest| {
         tokens::head_within(rest, most)
     })?;
-    Ok(answers::fetched(handle, reading.speaker(), &range))
+    Ok(answers::fetched(handle, parsed.speaker(), &range))
 }

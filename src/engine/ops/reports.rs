@@ -98,13 +98,13 @@ impl Engine {
 fn session_status(session: &Session) -> Result<StatusResult> {
     let (context, (meter, budget)) = (&session.context, session.measures()?);
     let (tokens, budget) = (meter.tokens(context), budget.ok());
-    let summarizer = match session.writer(None) {
-        Ok(writer) => writer.map_or_else(|| DIGEST.to_owned(), |writer| writer.name),
+    let summarizer = match session.summarizer(None) {
+        Ok(summarizer) => summarizer.map_or_else(|| DIGEST.to_owned(), |summarizer| summarizer.name),
         Err(failure) => format!("{} (unusable: {})", failure.summarizer, failure.message),
     };
     let summary = context.summary.as_ref().filter(|summary| summary.compaction.number > 0);
     let last_compaction = summary.map(|summary| LastCompaction::new(&summary.compaction, summary.time_ms));
-    let last_failure = context.cycle.failures.last().cloned();
+    let last_failure = context.since_compaction.failures.last().cloned();
     Ok(StatusResult {
         session_id: Some(session.name.to_owned()),
         format: Some(context.fixed.setup.format),

@@ -183,11 +183,11 @@ impl Search<'_> {
 
     /// Every hit is made here, and never of a message that is excluded or rewound.
     fn hit(&self, seq: Seq, quote: impl FnOnce(&str) -> Option<Snippet>) -> Result<Option<Hit>> {
-        let shown = self.store.stored(self.index.session, seq)?.filter(|stored| stored.standing.is_shown());
+        let shown = self.store.stored(self.index.session, seq)?.filter(|stored| stored.status.is_shown());
         let Some(stored) = shown else { return Ok(None) };
-        let reading = stored.read(self.format)?.reading;
-        let role = reading.speaker().name();
-        Ok(quote(&answers::searchable(&reading)).map(|Snippet { text, offset }| Hit {
+        let parsed = stored.read(self.format)?.parsed;
+        let role = parsed.speaker().name();
+        Ok(quote(&answers::searchable(&parsed)).map(|Snippet { text, offset }| Hit {
             seq,
             role,
             snippet: text,

@@ -11,7 +11,7 @@ use crate::engine::session::Session;
 use crate::log::Seq;
 use crate::message::json::{Raw, minify};
 use crate::message::same_message;
-use crate::store::Standing;
+use crate::store::Status;
 
 impl Engine {
     pub async fn sync(self: &Arc<Self>, params: SyncParams) -> Result<SyncResult> {
@@ -51,7 +51,7 @@ impl Engine {
 fn common_start(session: &Session, theirs: &[Raw]) -> Result<(usize, Seq)> {
     let (mut matched, mut last_match) = (0, 0);
     session.store.scan(session.key, 1..=Seq::MAX, |stored| {
-        let is_rewound = stored.standing == Standing::Rewound;
+        let is_rewound = stored.status == Status::Rewound;
         let is_same = !is_rewound && theirs.get(matched).is_some_and(|message| same_message(message, &stored.json));
         if is_same {
             (matched, last_match) = (matched + 1, stored.seq);

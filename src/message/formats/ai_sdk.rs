@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use crate::message::json::{as_text, content, only_content, other_block, remove, required, text, unknown_role};
-use crate::message::{Dialect, Kind, Media, Part, Place, Reading, Role, Rules, Seal, SystemPlace, Tool};
+use crate::message::{Dialect, Kind, Media, Parsed, Part, Place, Role, Rules, Seal, SystemPlace, Tool};
 
 pub struct AiSdk;
 
@@ -12,7 +12,7 @@ impl Dialect for AiSdk {
         Rules::LENIENT
     }
 
-    fn read(&self, message: &Value) -> Result<Reading, String> {
+    fn read(&self, message: &Value) -> Result<Parsed, String> {
         let role = match message["role"].as_str() {
             Some("system") => Role::System,
             Some("user") => Role::User,
@@ -22,7 +22,7 @@ impl Dialect for AiSdk {
             _ => return Err(unknown_role(message, "system, user, assistant or tool")),
         };
         only_content(message)?;
-        Ok(Reading::new(role, content(message, "content", |place, node| block(role, place, node))?))
+        Ok(Parsed::new(role, content(message, "content", |place, node| block(role, place, node))?))
     }
 
     fn set_result(&self, node: &mut Value, text: &str) {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::message::json::{as_text, content, only_content, other_block, required, text, unknown_role};
-use crate::message::{Dialect, Kind, Media, Part, Place, Reading, Role, Rules, Seal, SystemPlace, Tool};
+use crate::message::{Dialect, Kind, Media, Parsed, Part, Place, Role, Rules, Seal, SystemPlace, Tool};
 
 pub struct Anthropic;
 
@@ -19,7 +19,7 @@ impl Dialect for Anthropic {
         }
     }
 
-    fn read(&self, message: &Value) -> Result<Reading, String> {
+    fn read(&self, message: &Value) -> Result<Parsed, String> {
         let role = match message["role"].as_str() {
             Some("user") => Role::User,
             Some("assistant") => Role::Assistant,
@@ -30,7 +30,7 @@ impl Dialect for Anthropic {
         let parts = content(message, "content", block)?;
         // A system message with more than text adds or removes tools.
         let carries_state = role == Role::System && parts.iter().any(|part| part.kind == Kind::Opaque);
-        Ok(Reading { carries_state, ..Reading::new(role, parts) })
+        Ok(Parsed { carries_state, ..Parsed::new(role, parts) })
     }
 
     fn set_result(&self, node: &mut Value, text: &str) {

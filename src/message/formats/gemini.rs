@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::message::json::{as_text, content, remove, required, text, unknown_role};
-use crate::message::{Dialect, Kind, Media, Part, Place, Reading, Role, Rules, Seal, SystemPlace, Tool, tool_list};
+use crate::message::{Dialect, Kind, Media, Parsed, Part, Place, Role, Rules, Seal, SystemPlace, Tool, tool_list};
 
 const CALL: [&str; 2] = ["functionCall", "function_call"];
 const RESPONSE: [&str; 2] = ["functionResponse", "function_response"];
@@ -23,7 +23,7 @@ impl Dialect for Gemini {
         }
     }
 
-    fn read(&self, message: &Value) -> Result<Reading, String> {
+    fn read(&self, message: &Value) -> Result<Parsed, String> {
         let role = match message["role"].as_str() {
             Some("model") => Role::Assistant,
             Some("user" | "function") | None => Role::User,
@@ -35,7 +35,7 @@ impl Dialect for Gemini {
         let signed =
             blocks.iter().position(|block| !either(block, ["thoughtSignature", "thought_signature"]).is_null());
         parts.extend(signed.map(|index| Part::new(Place::Item("parts", index), Kind::Reasoning(Seal::Permanent), "")));
-        Ok(Reading::new(role, parts))
+        Ok(Parsed::new(role, parts))
     }
 
     fn set_result(&self, node: &mut Value, text: &str) {

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::openai_chat::OpenaiChat;
 use crate::message::json::{as_text, content, foreign, remove, required, text, unknown_role};
-use crate::message::{Dialect, Kind, Media, Part, Place, Reading, Role, Rules, Seal, SystemPlace, Tool};
+use crate::message::{Dialect, Kind, Media, Parsed, Part, Place, Role, Rules, Seal, SystemPlace, Tool};
 
 pub struct Ollama;
 
@@ -13,7 +13,7 @@ impl Dialect for Ollama {
         Rules { ids_optional: true, ..Rules::LENIENT }
     }
 
-    fn read(&self, message: &Value) -> Result<Reading, String> {
+    fn read(&self, message: &Value) -> Result<Parsed, String> {
         let role = match message["role"].as_str() {
             Some("system") => Role::System,
             Some("user") => Role::User,
@@ -46,7 +46,7 @@ impl Dialect for Ollama {
             let kind = Kind::Call { id: text(call, "id"), name: required(&call["function"], "name")? };
             Ok(Part::new(place, kind, as_text(&call["function"]["arguments"])))
         })?);
-        Ok(Reading::new(role, parts))
+        Ok(Parsed::new(role, parts))
     }
 
     fn set_result(&self, node: &mut Value, text: &str) {

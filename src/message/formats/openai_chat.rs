@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::message::json::{as_text, content, foreign, other_block, remove, required, text, unknown_role};
-use crate::message::{Dialect, Kind, Media, Part, Place, Reading, Role, Rules, Seal, SystemPlace, Tool};
+use crate::message::{Dialect, Kind, Media, Parsed, Part, Place, Role, Rules, Seal, SystemPlace, Tool};
 
 pub struct OpenaiChat;
 
@@ -12,7 +12,7 @@ impl Dialect for OpenaiChat {
         Rules { longest_id: 40, ..Rules::LENIENT }
     }
 
-    fn read(&self, message: &Value) -> Result<Reading, String> {
+    fn read(&self, message: &Value) -> Result<Parsed, String> {
         if message.get("parts").is_some() && message.get("content").is_none() {
             return foreign("parts");
         }
@@ -22,12 +22,12 @@ impl Dialect for OpenaiChat {
             Some("tool") => {
                 let kind =
                     Kind::Result { id: required(message, "tool_call_id")?, name: text(message, "name"), failed: false };
-                Ok(Reading::new(Role::Tool, vec![Part::holding(Place::Whole, kind, parts)]))
+                Ok(Parsed::new(Role::Tool, vec![Part::holding(Place::Whole, kind, parts)]))
             }
             Some("system" | "developer" | "user") if message["content"].is_null() => Err("`content` is missing".into()),
-            Some("system" | "developer") => Ok(Reading::new(Role::System, parts)),
-            Some("user") => Ok(Reading::new(Role::User, parts)),
-            Some("function") => Ok(Reading::new(Role::Note, parts)),
+            Some("system" | "developer") => Ok(Parsed::new(Role::System, parts)),
+            Some("user") => Ok(Parsed::new(Role::User, parts)),
+            Some("function") => Ok(Parsed::new(Role::Note, parts)),
             _ => Err(unknown_role(message, "system, developer, user, assistant or tool")),
         }
     }
@@ -70,7 +70,7 @@ fn is_empty_list(value: &Value) -> bool {
     value.as_array().is_some_and(Vec::is_empty)
 }
 
-fn reply(message: &Value, mut parts: Vec<Part>) -> Result<Reading, String> {
+fn reply(message: &Value, mut parts: Vec<Part>) -> Result<Parsed, String> {
     for key in ["reasoning", "reasoning_content", "reasoning_details", "refusal", "audio", "function_call"] {
         let (place, value) = (Place::Field(key), &message[key]);
         parts.extend(match key {
@@ -86,7 +86,7 @@ fn reply(message: &Value, mut parts: Vec<Part>) -> Result<Reading, String> {
         return Err("`tool_calls` must be an array".into());
     }
     parts.extend(content(message, "tool_calls", call)?);
-    Ok(Reading { untidy: is_empty_list(&message["tool_calls"]), ..Reading::new(Role::Assistant, parts) })
+    Ok(Parsed { untidy: is_empty_list(&message["tool_calls"]), ..Parsed::new(Role::Assistant, parts) })
 }
 
 /// The object that holds a call's name, and the key of its arguments there.

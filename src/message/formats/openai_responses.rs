@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::message::json::{as_text, content, only_content, other_block, remove, required, text, unknown_role};
-use crate::message::{Dialect, Kind, Media, Part, Place, Reading, Role, Rules, Seal, SystemPlace, Tool};
+use crate::message::{Dialect, Kind, Media, Parsed, Part, Place, Role, Rules, Seal, SystemPlace, Tool};
 
 /// The calls that the host answers. Those of hosted tools carry their own outcome.
 const CALLS: [&str; 6] =
@@ -18,26 +18,26 @@ impl Dialect for OpenaiResponses {
         Rules { field: "input", reply_spans_messages: true, longest_id: 64, ..Rules::LENIENT }
     }
 
-    fn read(&self, item: &Value) -> Result<Reading, String> {
-        let whole = |role, kind, text: String| Reading::new(role, vec![Part::new(Place::Whole, kind, text)]);
-        let opaque = |role| Reading::new(role, vec![Part::opaque(Place::Whole, item)]);
+    fn read(&self, item: &Value) -> Result<Parsed, String> {
+        let whole = |role, kind, text: String| Parsed::new(role, vec![Part::new(Place::Whole, kind, text)]);
+        let opaque = |role| Parsed::new(role, vec![Part::opaque(Place::Whole, item)]);
         Ok(match item["type"].as_str().unwrap_or("message") {
             "message" => message(item)?,
             "reasoning" => {
                 let seal = if item["id"].is_string() { Seal::Signed(0) } else { Seal::None };
                 let seal = item["encrypted_content"].as_str().map_or(seal, |sealed| Seal::Signed(sealed.len()));
                 let contents = [content(item, "summary", block)?, content(item, "content", block)?].concat();
-                Reading::new(Role::Assistant, vec![Part::holding(Place::Whole, Kind::Reasoning(seal), contents)])
+                Parsed::new(Role::Assistant, vec![Part::holding(Place::Whole, Kind::Reasoning(seal), contents)])
             }
             "compaction" => whole(Role::Assistant, Kind::ProviderSummary { replaces: false }, String::new()),
-            "configuration_update" | "additional_tools" => Reading { carries_state: true, ..opaque(Role::System) },
+            "configuration_update" | "additional_tools" => Parsed { carries_state: true, ..opaque(Role::System) },
             kind if CALLS.contains(&kind) => {
                 // Only function and custom calls have a name; the others go by their type.
                 let name = item["name"].as_str().unwrap_or(kind).to_owned();
                 let call = Kind::Call { id: required(item, "call_id")?, name };
                 let arguments =
                     ["arguments", "input", "action", "actions", "operation"].iter().find_map(|key| item.get(key));
-                Reading {
+                Parsed {
                     untidy: has_foreign_id(item),
                     ..whole(Role::Assistant, call, arguments.map(as_text).unwrap_or_default())
                 }
@@ -109,7 +109,7 @@ fn has_foreign_id(item: &Value) -> bool {
     item["type"] == "function_call" && item["id"].as_str().is_some_and(|id| !id.starts_with("fc"))
 }
 
-fn message(item: &Value) -> Result<Reading, String> {
+fn message(item: &Value) -> Result<Parsed, String> {
     let role = match item["role"].as_str() {
         Some("system" | "developer") => Role::System,
         Some("user") => Role::User,
@@ -117,16 +117,16 @@ fn message(item: &Value) -> Result<Reading, String> {
         _ => return Err(unknown_role(item, "system, developer, user or assistant")),
     };
     only_content(item)?;
-    Ok(Reading { interim: item["phase"] == "commentary", ..Reading::new(role, content(item, "content", block)?) })
+    Ok(Parsed { interim: item["phase"] == "commentary", ..Parsed::new(role, content(item, "content", block)?) })
 }
 
-fn output(item: &Value) -> Result<Reading, String> {
+fn output(item: &Value) -> Result<Parsed, String> {
     let kind = Kind::Result { id: required(item, "call_id")?, name: String::new(), failed: item["status"] == "failed" };
     let contents = match &item["output"] {
         object @ Value::Object(_) => vec![block(Place::Whole, object)?],
         _ => content(item, "output", block)?,
     };
-    Ok(Reading::new(Role::Tool, vec![Part::holding(Place::Whole, kind, contents)]))
+    Ok(Parsed::new(Role::Tool, vec![Part::holding(Place::Whole, kind, contents)]))
 }
 
 fn block(place: Place, block: &Value) -> Result<Part, String> {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::message::json::{as_text, content, foreign, only_content, other_block, required, text};
-use crate::message::{Dialect, Kind, Media, Part, Place, Reading, Role, Rules, Seal, SystemPlace, Tool};
+use crate::message::{Dialect, Kind, Media, Parsed, Part, Place, Role, Rules, Seal, SystemPlace, Tool};
 
 pub struct Pi;
 
@@ -12,31 +12,31 @@ impl Dialect for Pi {
         Rules::LENIENT
     }
 
-    fn read(&self, message: &Value) -> Result<Reading, String> {
+    fn read(&self, message: &Value) -> Result<Parsed, String> {
         let field = |key| Part::new(Place::Field(key), Kind::Text, text(message, key));
         let blocks = || only_content(message).and_then(|()| content(message, "content", block));
         Ok(match required(message, "role")?.as_str() {
-            "user" => Reading::new(Role::User, blocks()?),
+            "user" => Parsed::new(Role::User, blocks()?),
             "system" => {
-                Reading { carries_state: true, ..Reading::new(Role::System, vec![Part::opaque(Place::Whole, message)]) }
+                Parsed { carries_state: true, ..Parsed::new(Role::System, vec![Part::opaque(Place::Whole, message)]) }
             }
             "assistant" => {
                 let aborted = matches!(message["stopReason"].as_str(), Some("aborted" | "error"));
-                Reading { aborted, interim: message["endTurn"] == false, ..Reading::new(Role::Assistant, blocks()?) }
+                Parsed { aborted, interim: message["endTurn"] == false, ..Parsed::new(Role::Assistant, blocks()?) }
             }
             "toolResult" => {
                 let (id, name) = (required(message, "toolCallId")?, text(message, "toolName"));
                 let kind = Kind::Result { id, name, failed: message["isError"] == true };
-                Reading::new(Role::Tool, vec![Part::holding(Place::Whole, kind, blocks()?)])
+                Parsed::new(Role::Tool, vec![Part::holding(Place::Whole, kind, blocks()?)])
             }
             // The user ran this command with `!!`, to keep it from the model.
-            "bashExecution" if message["excludeFromContext"] == true => Reading::new(Role::Note, Vec::new()),
-            "bashExecution" => Reading::new(Role::Note, vec![field("command"), field("output")]),
-            "compactionSummary" | "branchSummary" => Reading::new(Role::Note, vec![field("summary")]),
+            "bashExecution" if message["excludeFromContext"] == true => Parsed::new(Role::Note, Vec::new()),
+            "bashExecution" => Parsed::new(Role::Note, vec![field("command"), field("output")]),
+            "compactionSummary" | "branchSummary" => Parsed::new(Role::Note, vec![field("summary")]),
             role @ ("tool" | "model" | "developer") => return foreign(&format!("role: {role}")),
             // Extensions add roles of their own.
-            _ if message["content"].is_string() || message["content"].is_array() => Reading::new(Role::Note, blocks()?),
-            _ => Reading::new(Role::Note, vec![Part::opaque(Place::Whole, message)]),
+            _ if message["content"].is_string() || message["content"].is_array() => Parsed::new(Role::Note, blocks()?),
+            _ => Parsed::new(Role::Note, vec![Part::opaque(Place::Whole, message)]),
         })
     }
 

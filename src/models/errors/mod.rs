@@ -41,7 +41,7 @@ pub enum ErrorClass {
 
 /// A provider's error, understood. The token counts are given for `Overflow` and `RequestCap` only.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Refusal {
+pub struct Diagnosis {
     pub class: ErrorClass,
     /// The window or the allowance.
     pub limit: Option<u64>,
@@ -57,24 +57,24 @@ pub struct Refusal {
     pub retry_after_ms: Option<u64>,
 }
 
-impl From<ErrorClass> for Refusal {
+impl From<ErrorClass> for Diagnosis {
     fn from(class: ErrorClass) -> Self {
-        Refusal { class, ..Refusal::default() }
+        Diagnosis { class, ..Diagnosis::default() }
     }
 }
 
 /// Classifies an error. `body` is the response's body, or whatever an SDK made of it.
-pub fn classify(status: Option<u16>, headers: &[(String, String)], body: &str) -> Refusal {
+pub fn classify(status: Option<u16>, headers: &[(String, String)], body: &str) -> Diagnosis {
     let text = text::readable(body);
     let status = status.filter(|status| *status >= 400).or_else(|| number(&PATTERNS.status, &text)?.try_into().ok());
-    let mut refusal = match meaning(status, &text) {
+    let mut diagnosis = match meaning(status, &text) {
         Meaning::Class(class @ (ErrorClass::Overflow | ErrorClass::RequestCap)) => with_counts(class, &text),
         Meaning::Class(class) => class.into(),
-        Meaning::TooManyBytes => Refusal { too_many_bytes: true, ..ErrorClass::InvalidRequest.into() },
+        Meaning::TooManyBytes => Diagnosis { too_many_bytes: true, ..ErrorClass::InvalidRequest.into() },
     };
     let wait = wait_in_headers(headers).or_else(|| wait_in_text(&text));
-    refusal.retry_after_ms = wait.and_then(|wait| wait.as_millis().try_into().ok());
-    refusal
+    diagnosis.retry_after_ms = wait.and_then(|wait| wait.as_millis().try_into().ok());
+    diagnosis
 }
 
 fn meaning(status: Option<u16>, text: &str) -> Meaning {
@@ -103,7 +103,7 @@ fn exceeds_whole_allowance(text: &str) -> bool {
     }
 }
 
-fn with_counts(class: ErrorClass, text: &str) -> Refusal {
+fn with_counts(class: ErrorClass, text: &str) -> Diagnosis {
     let patterns = if class == ErrorClass::Overflow { &PATTERNS.window_counts } else { &PATTERNS.allowance_counts };
     let found: Vec<_> = patterns.iter().filter_map(|pattern| pattern.captures(text)).collect();
     let in_tokens = |number: &Match| ![" char", " byte"].iter().any(|unit| text[number.end()..].starts_with(unit));
@@ -115,7 +115,7 @@ fn with_counts(class: ErrorClass, text: &str) -> Refusal {
     let requested = count("requested").or(input.map(|input| input.saturating_add(output.unwrap_or(0))));
     // Some servers stop counting at the limit, and report a lower bound.
     let input = input.filter(|_| !PATTERNS.lower_bound.is_match(text));
-    Refusal { limit, requested, input, output, ..class.into() }
+    Diagnosis { limit, requested, input, output, ..class.into() }
 }
 
 /// Reads `131072`, `131,072` and `128k`. Zero is never a real count.

@@ -4,7 +4,7 @@ use super::ErrorClass::*;
 use super::*;
 
 /// Status 0 stands for none.
-fn read(status: u16, body: &str) -> Refusal {
+fn read(status: u16, body: &str) -> Diagnosis {
     classify(Some(status).filter(|&status| status > 0), &[], body)
 }
 
@@ -134,7 +134,7 @@ fn bytes_and_pixels_are_not_tokens() {
         (400, "Request payload size exceeds the limit: 20971520 bytes."),
         (400, "total message size 5000000 exceeds limit 2097152 bytes"),
     ] {
-        assert_eq!(read(status, body), Refusal { too_many_bytes: true, ..InvalidRequest.into() }, "{body}");
+        assert_eq!(read(status, body), Diagnosis { too_many_bytes: true, ..InvalidRequest.into() }, "{body}");
     }
 }
 

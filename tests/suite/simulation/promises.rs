@@ -7,7 +7,7 @@ use std::sync::Arc;
 use compactd::api::SessionEvent;
 use compactd::config::Config;
 use compactd::engine::Engine;
-use compactd::provider::Summarizer;
+use compactd::provider::ModelClient;
 use serde_json::{Value, json};
 
 use super::host::{Host, Outcome};
@@ -294,7 +294,7 @@ fn number(value: &Value) -> u64 {
 struct NoHost;
 
 impl compactd::engine::Host for NoHost {
-    fn summarizer(&self, _session_id: &str, _model: Option<&str>) -> Option<Box<dyn Summarizer>> {
+    fn summarizer(&self, _session_id: &str, _model: Option<&str>) -> Option<Box<dyn ModelClient>> {
         None
     }
 

@@ -6,7 +6,7 @@ use crate::api::{Error, ErrorKind, Result, TranscriptKind};
 use crate::log::{Decision, Head, Logged, Seq};
 use crate::message::json::{Raw, reparse};
 use crate::message::{Format, Part, same_message};
-use crate::store::{SessionKey, Standing, Stored, Transaction};
+use crate::store::{SessionKey, Status, Stored, Transaction};
 use crate::transcript::{Step, Turn, export};
 
 pub(super) struct Known {
@@ -74,8 +74,8 @@ impl Known {
     fn next_stored(&self, store: &Transaction) -> Result<Option<Stored>> {
         let mut next = None;
         store.scan(self.key, self.matched.last_seq + 1..=self.head.last_seq, |stored| {
-            next = Some(stored)
-                .filter(|stored| self.kind == TranscriptKind::Export || stored.standing != Standing::Rewound);
+            next =
+                Some(stored).filter(|stored| self.kind == TranscriptKind::Export || stored.status != Status::Rewound);
             Ok(next.is_none())
         })?;
         Ok(next)

@@ -14,7 +14,7 @@ use crate::store::SessionKey;
 use crate::summarize::chunks::{self, Block};
 
 /// What a model is to read.
-pub(super) struct Assignment {
+pub(super) struct SummaryInput {
     pub blocks: Vec<Block>,
     pub focus: Option<String>,
     pub settings: CompactionSettings,
@@ -31,7 +31,7 @@ pub(super) struct Assignment {
     pub usage: Option<SummarizerUsage>,
 }
 
-impl Assignment {
+impl SummaryInput {
     /// All that `plan` removes and no narrative has read yet, after that narrative.
     pub fn new(
         session: &Session,
@@ -40,7 +40,7 @@ impl Assignment {
         limits: Limits,
         draft: Option<&Draft>,
         is_manual: bool,
-    ) -> Result<Assignment> {
+    ) -> Result<SummaryInput> {
         let context = &*session.context;
         let earlier = draft
             .map(|draft| &draft.narrative)
@@ -65,7 +65,7 @@ impl Assignment {
             .unwrap_or(first_unread);
         blocks.splice(..0, earlier.map(|narrative| Block::earlier_summary(&narrative.text)));
         let through = plan.first_kept.max(first_unread) - 1;
-        Ok(Assignment {
+        Ok(SummaryInput {
             blocks,
             focus: None,
             settings: context.fixed.settings.compaction.clone(),
@@ -85,7 +85,7 @@ impl Assignment {
     }
 
     /// Logs the draft, so that it is never paid for again, unless a message that it read has been taken back since.
-    pub fn log_if_it_stands(&self, session: &mut Session, draft: Draft) -> Result<Option<Arc<Draft>>> {
+    pub fn log_if_still_valid(&self, session: &mut Session, draft: Draft) -> Result<Option<Arc<Draft>>> {
         let undermines = |decision: &Decision| match decision {
             Decision::Mark { seqs, mark } => *mark != Mark::Pinned && seqs.iter().any(|&seq| seq <= self.last_read),
             Decision::Rewind { to } => *to < self.last_read,
@@ -111,7 +111,7 @@ fn skipped_groups(session: &Session, first_unread: Seq, most: u64) -> Result<Gro
     let (mut messages, mut total) = (Vec::new(), 0);
     session.store.scan_back(session.key, first_unread..=session.context.first_kept() - 1, |stored| {
         total += stored.tokens.iter().sum::<u64>() + 1;
-        if total <= most && stored.standing.is_shown() {
+        if total <= most && stored.status.is_shown() {
             messages.push(stored.read(session.context.fixed.setup.format)?);
         }
         Ok(total <= most)

@@ -17,7 +17,7 @@ const NOISE_TOKENS: f64 = 4.0;
 /// The sums of a weighted least-squares fit of `billed = a·text + b·framing`.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Fit {
+pub struct Calibration {
     text_text: f64,
     text_framing: f64,
     framing_framing: f64,
@@ -25,9 +25,9 @@ pub struct Fit {
     framing_billed: f64,
 }
 
-impl Fit {
+impl Calibration {
     pub fn is_empty(&self) -> bool {
-        *self == Fit::default()
+        *self == Calibration::default()
     }
 
     pub fn scale(&self, prior: f64) -> Scale {
