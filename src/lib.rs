@@ -1,23 +1,41 @@
 //! compactd keeps an LLM conversation inside its model's context window.
 //!
-//! `docs/architecture.md` maps the modules and says which may import which.
+//! This library exists for the `compactd` binary and its tests, and exports only what they need, so that the compiler
+//! finds dead code. Programs use the protocol instead. `docs/architecture.md` maps the modules.
 
-pub mod api;
-pub mod cli;
-pub mod compaction;
-pub mod config;
-pub mod context;
-pub mod engine;
-pub mod log;
-pub mod message;
-pub mod models;
-pub mod policy;
-pub mod provider;
-pub mod report;
-pub mod rpc;
-pub mod search;
-pub mod store;
-pub mod summarize;
-pub mod text;
-pub mod tokens;
-pub mod transcript;
+mod api;
+mod cli;
+mod compaction;
+mod config;
+mod context;
+mod engine;
+mod log;
+mod message;
+mod models;
+mod policy;
+mod provider;
+mod report;
+mod rpc;
+mod search;
+mod store;
+mod summarize;
+#[cfg(test)]
+mod test_support;
+mod text;
+mod threads;
+mod tokens;
+mod transcript;
+
+pub use cli::main;
+
+/// What the integration tests use beside the binary.
+#[doc(hidden)]
+pub mod testing {
+    pub use crate::api::SessionEvent;
+    pub use crate::config::providers::ProviderConfig;
+    pub use crate::config::{Config, config_schema};
+    pub use crate::engine::{Engine, Host};
+    pub use crate::models::{ErrorClass, ModelName};
+    pub use crate::provider::{CallError, Completion, Endpoint, ModelClient, Prompt, Purpose};
+    pub use crate::tokens::count as count_tokens;
+}

@@ -8,7 +8,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 use serde_with::skip_serializing_none;
 
-use crate::log::{RewriteCause, Seq, SummarizerUsage, SummarySource, Trigger};
+use super::{RewriteCause, Seq, SummarizerUsage, SummarySource, Trigger};
 use crate::message::json::Raw;
 use crate::models::ErrorClass;
 
@@ -107,8 +107,8 @@ pub enum EventType {
     Rewrite,
 }
 
-impl From<RewriteCause> for Event {
-    fn from(cause: RewriteCause) -> Event {
+impl Event {
+    pub fn of_rewrite(cause: RewriteCause) -> Event {
         Event { cause: Some(cause), ..Event::default() }
     }
 }

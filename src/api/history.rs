@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_with::skip_serializing_none;
 
-use crate::log::{Mark, Seq};
+use super::{Mark, Seq};
 use crate::message::json::Raw;
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]

@@ -2,10 +2,12 @@
 
 mod context;
 mod error;
+mod from_log;
 mod history;
 mod lifecycle;
 mod reports;
 mod session;
+mod shared;
 mod transfer;
 
 use schemars::JsonSchema;
@@ -17,6 +19,7 @@ pub use history::*;
 pub use lifecycle::*;
 pub use reports::*;
 pub use session::*;
+pub use shared::*;
 pub use transfer::*;
 
 pub const PROTOCOL_VERSION: u32 = 1;

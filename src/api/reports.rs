@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_with::skip_serializing_none;
 
 use super::{Budget, Dominant, Pending, Tokens};
-use crate::log::{Compaction, FailureCause, Seq, SummarySource, Trigger};
+use super::{FailureCause, Seq, SummarySource, Trigger};
 use crate::message::Format;
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
@@ -72,20 +72,6 @@ pub struct LastCompaction {
     pub summarizer: Option<String>,
     pub tokens_before: u64,
     pub tokens_after: u64,
-}
-
-impl LastCompaction {
-    pub fn new(compaction: &Compaction, time_ms: u64) -> LastCompaction {
-        LastCompaction {
-            time_ms,
-            trigger: compaction.trigger,
-            reason: compaction.reason.clone(),
-            summary_source: compaction.source,
-            summarizer: compaction.summarizer.clone(),
-            tokens_before: compaction.tokens_before,
-            tokens_after: compaction.tokens_after,
-        }
-    }
 }
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]

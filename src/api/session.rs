@@ -7,7 +7,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::log::{InjectedFile, Seq};
+use super::{InjectedFile, Seq};
 use crate::message::Format;
 
 /// A field of `session.open`: absent keeps what is stored, and `null` unsets it.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::log::Seq;
+use super::Seq;
 use crate::message::Format;
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]

@@ -60,7 +60,7 @@ pub struct SessionArg {
 }
 
 impl SessionArg {
-    pub fn id(&self, app: &App) -> Outcome<String> {
+    pub async fn id(&self, app: &App) -> Outcome<String> {
         let given = &self.given;
         if !app.has_store()? {
             let store = app.store_path.display();
@@ -69,7 +69,7 @@ impl SessionArg {
             );
         }
         // An unset variable in a script must not name the only session.
-        let mut ids = if given.is_empty() { Vec::new() } else { app.engine.ids_starting_with(given)? };
+        let mut ids = if given.is_empty() { Vec::new() } else { app.engine.ids_starting_with(given).await? };
         match ids.as_slice() {
             [] => Err(format!("There is no session {given:?}. `compactd sessions` lists them.").into()),
             [first, others @ ..] if others.is_empty() || first == given => Ok(ids.swap_remove(0)),
@@ -81,8 +81,8 @@ impl SessionArg {
         }
     }
 
-    pub fn params(&self, app: &App) -> Outcome<SessionParams> {
-        Ok(SessionParams { session_id: self.id(app)?, now_ms: None })
+    pub async fn params(&self, app: &App) -> Outcome<SessionParams> {
+        Ok(SessionParams { session_id: self.id(app).await?, now_ms: None })
     }
 }
 

@@ -6,10 +6,10 @@ use clap::Subcommand;
 use serde_json::{Value, json};
 
 use super::screen::{self, Outcome, Stop};
+use crate::config::config_schema;
 use crate::config::{self, Config};
 use crate::models::ModelName;
 use crate::provider::Endpoint;
-use crate::rpc::openrpc::config_schema;
 use crate::text::one_line;
 
 #[derive(Subcommand)]

@@ -31,16 +31,16 @@ impl Command {
     pub async fn run(self, app: &App) -> Outcome {
         match self {
             Command::List(session) => {
-                let list = app.engine.context_list(session.params(app)?).await?;
+                let list = app.engine.context_list(session.params(app).await?).await?;
                 app.answer(&list, &list.text)
             }
             Command::Detail(session) => {
-                let detail = app.engine.context_detail(session.params(app)?).await?;
+                let detail = app.engine.context_detail(session.params(app).await?).await?;
                 app.answer(&detail, &detail.text)
             }
-            Command::Json(session) => screen::json(&app.engine.context_detail(session.params(app)?).await?),
+            Command::Json(session) => screen::json(&app.engine.context_detail(session.params(app).await?).await?),
             Command::Map { session, output } => {
-                let map = app.engine.context_map(session.params(app)?).await?;
+                let map = app.engine.context_map(session.params(app).await?).await?;
                 match output {
                     Some(path) => Ok(writeln!(app.create_file(&path)?, "{}", map.svg)?),
                     None if app.json => screen::json(&map),

@@ -28,7 +28,7 @@ pub struct Search {
 
 impl Search {
     pub async fn run(self, app: &App) -> Outcome {
-        let (session_id, query) = (self.session.id(app)?, self.query.join(" "));
+        let (session_id, query) = (self.session.id(app).await?, self.query.join(" "));
         let found =
             app.engine.search(SearchParams { session_id, query, limit: Some(self.limit), now_ms: None }).await?;
         if app.json {
@@ -70,7 +70,7 @@ fn parse_range(text: &str) -> Result<RangeInclusive<Seq>, &'static str> {
 
 impl Show {
     pub async fn run(self, app: &App) -> Outcome {
-        let session_id = self.session.id(app)?;
+        let session_id = self.session.id(app).await?;
         let status = app.engine.status(StatusParams { session_id: Some(session_id.clone()), now_ms: None }).await?;
         let (format, last) = status.format.zip(status.messages).expect("a session's status has both");
         let (from, to) = match self.messages.map(RangeInclusive::into_inner) {

@@ -42,9 +42,9 @@ struct Entry {
 
 impl Log {
     pub async fn run(self, app: &App) -> Outcome {
-        let (session_id, mut seen) = (self.session.id(app)?, 0);
+        let (session_id, mut seen) = (self.session.id(app).await?, 0);
         loop {
-            let page = app.engine.decisions_after(&session_id, seen)?;
+            let page = app.engine.decisions_after(&session_id, seen).await?;
             match page.last() {
                 Some(last) => seen = last.no,
                 None if self.follow => tokio::time::sleep(POLL_PERIOD).await,
@@ -67,7 +67,7 @@ fn entry(logged: &Logged) -> Option<Entry> {
             let window = setup.context_window.map(|tokens| format!(", with a window of {}", thousands(tokens)));
             ("setup", Some(&setup.model), None, format!("{}{}", setup.model, window.unwrap_or_default()))
         }
-        Decision::Compaction(note) if note.number == 0 => {
+        Decision::Compaction(note) if note.is_handoff() => {
             ("handoff", None, None, format!("a note of {}", count(note.summary_tokens, "token")))
         }
         Decision::Compaction(compaction) => {

@@ -4,8 +4,8 @@ use clap::Args;
 
 use super::app::{App, SessionArg, until_interrupted};
 use super::screen::{self, Outcome, count};
+use crate::api::SummarySource;
 use crate::api::{CompactParams, CompactResult, PruneParams, ResetParams};
-use crate::log::SummarySource;
 use crate::report::change;
 use crate::text::thousands;
 
@@ -35,7 +35,7 @@ pub struct Compact {
 impl Compact {
     pub async fn run(self, app: &App) -> Outcome {
         let params = CompactParams {
-            session_id: self.session.id(app)?,
+            session_id: self.session.id(app).await?,
             instructions: Some(self.instructions.join(" ")),
             summarizer: self.summarizer,
             keep_recent_tokens: self.keep,
@@ -78,7 +78,7 @@ pub struct Prune {
 
 impl Prune {
     pub async fn run(self, app: &App) -> Outcome {
-        let params = PruneParams { session_id: self.session.id(app)?, dry_run: Some(self.dry_run), now_ms: None };
+        let params = PruneParams { session_id: self.session.id(app).await?, dry_run: Some(self.dry_run), now_ms: None };
         let receipt = app.engine.prune(params).await?;
         let (trimmed, cleared) = (count(receipt.trimmed, "result"), thousands(receipt.cleared));
         let sizes = change(receipt.tokens_before, receipt.tokens_after);
@@ -106,7 +106,8 @@ pub struct Reset {
 
 impl Reset {
     pub async fn run(self, app: &App) -> Outcome {
-        let params = ResetParams { session_id: self.session.id(app)?, handoff: Some(!self.no_handoff), now_ms: None };
+        let params =
+            ResetParams { session_id: self.session.id(app).await?, handoff: Some(!self.no_handoff), now_ms: None };
         let result = app.engine.reset(params).await?;
         if app.json {
             return screen::json(&result);

@@ -39,7 +39,10 @@ pub struct Status {
 
 impl Status {
     pub async fn run(self, app: &App) -> Outcome {
-        let session_id = self.session.map(|given| SessionArg { given }.id(app)).transpose()?;
+        let session_id = match self.session {
+            Some(given) => Some(SessionArg { given }.id(app).await?),
+            None => None,
+        };
         let status: StatusResult = match app.has_store()? {
             true => app.engine.status(StatusParams { session_id, now_ms: None }).await?,
             false => app.engine.server_status(0),
@@ -61,7 +64,7 @@ pub struct Delete {
 
 impl Delete {
     pub async fn run(self, app: &App) -> Outcome {
-        let id = self.session.id(app)?;
+        let id = self.session.id(app).await?;
         if !self.yes {
             confirm(app, &id).await?;
         } else if id != self.session.given {

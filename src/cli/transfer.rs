@@ -84,7 +84,7 @@ pub struct Export {
 
 impl Export {
     pub async fn run(self, app: &App) -> Outcome {
-        let id = self.session.id(app)?;
+        let id = self.session.id(app).await?;
         let Some(path) = self.output else {
             let stdout = screen::for_data().ok_or_else(|| Stop::failed("Pass --output FILE, or redirect stdout."))?;
             return match app.engine.export_to(&id, stdout, |_| {}).await {

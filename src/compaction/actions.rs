@@ -134,12 +134,11 @@ fn command(arguments: &Value) -> Option<String> {
 }
 
 fn brief(arguments: &Value) -> String {
-    let field = |(key, value): (&String, &Value)| {
-        format!("{key}={}", excerpt(&value.as_str().map_or_else(|| value.to_string(), str::to_owned), 80))
-    };
+    let plain = |value: &Value| crate::message::arguments::values(&value.to_string());
+    let field = |(key, value): (&String, &Value)| format!("{key}={}", excerpt(&plain(value), 80));
     command(arguments).unwrap_or_else(|| match arguments {
         Value::Object(fields) => fields.iter().take(12).map(field).collect::<Vec<_>>().join(" "),
-        other => other.as_str().map_or_else(|| other.to_string(), str::to_owned),
+        other => plain(other),
     })
 }
 

@@ -4,7 +4,7 @@ use super::digest::{self, Occasion};
 use super::{Allowance, Plan, ledger};
 use crate::config::IdentifierPolicy;
 use crate::context::{Context, Group, Meter};
-use crate::log::{Compaction, Narrative, SummarySource, Trigger};
+use crate::log::{Compaction, Narrative, Reason, SummarySource, Trigger};
 use crate::tokens;
 
 /// A handoff note stays under 4,000 of the model's tokens, its headings included.
@@ -16,14 +16,14 @@ const LEAST_LEDGER_TOKENS: u64 = 150;
 #[derive(Debug, Clone)]
 pub struct Origin {
     pub trigger: Trigger,
-    pub reason: Option<String>,
+    pub reason: Option<Reason>,
     /// A new narrative, and who wrote it.
     pub written: Option<(Narrative, String)>,
 }
 
 impl Origin {
-    pub fn digest(trigger: Trigger, reason: Option<&str>) -> Origin {
-        Origin { trigger, reason: reason.map(str::to_owned), written: None }
+    pub fn digest(trigger: Trigger, reason: Option<Reason>) -> Origin {
+        Origin { trigger, reason, written: None }
     }
 }
 
@@ -111,7 +111,7 @@ pub fn handoff(context: &Context, meter: &Meter, threshold: u64) -> Compaction {
         trigger: Trigger::Manual,
         source: SummarySource::Deterministic,
         summarizer: None,
-        reason: Some("handoff".to_owned()),
+        reason: Some(Reason::Handoff),
         tokens_before: meter.total(context),
         tokens_after: meter.of(context.fixed.size + tokens::Size::of_text(summary_tokens)),
     }

@@ -1,7 +1,7 @@
 //! Where to cut the history, and how much room the summary gets.
 
 use crate::context::{Context, Group, Meter};
-use crate::log::Seq;
+use crate::log::{Seq, SummarySource};
 use crate::message::Role;
 use crate::tokens::{self, Size};
 
@@ -54,13 +54,24 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// Keeps `keep_recent` tokens, or what the settings say, unless landing at half the room takes less.
-    pub fn new(context: &Context, meter: &Meter, threshold: u64, keep_recent: Option<u64>, by_model: bool) -> Plan {
+    /// The plan for a summary without a new narrative.
+    pub fn for_digest(context: &Context, meter: &Meter, threshold: u64, keep_recent: Option<u64>) -> Plan {
+        Plan::new(context, meter, threshold, keep_recent, SummarySource::Deterministic)
+    }
+
+    /// The plan for a summary that leaves room for a new narrative.
+    pub fn for_model(context: &Context, meter: &Meter, threshold: u64, keep_recent: Option<u64>) -> Plan {
+        Plan::new(context, meter, threshold, keep_recent, SummarySource::Model)
+    }
+
+    /// The tail is `keep_recent` tokens, or what the settings say. It is shorter if the prompt would otherwise fill more
+    /// than half of the room below the threshold, and so be compacted again soon.
+    fn new(context: &Context, meter: &Meter, threshold: u64, keep_recent: Option<u64>, source: SummarySource) -> Plan {
         let settings = &context.fixed.settings;
         let room = threshold.saturating_sub(meter.irreducible(context));
         let allowance = Allowance::within(room, context, meter);
         let carried = context.compaction().and_then(|compaction| compaction.narrative.as_ref());
-        let narrative = if by_model {
+        let narrative = if source == SummarySource::Model {
             allowance.narrative
         } else {
             carried.map_or(0, |old| tokens::count(&old.text).min(allowance.narrative))
@@ -137,4 +148,43 @@ fn unanswered_tokens(context: &Context) -> u64 {
     let words =
         requests.flat_map(|message| message.parts().iter().zip(&message.tokens)).filter(|(part, _)| !part.is_result());
     carried.map(|quote| tokens::count(&quote.text)).sum::<u64>() + words.map(|(_, tokens)| tokens).sum::<u64>()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::test_support::*;
+
+    #[test]
+    fn the_cut_falls_between_groups_and_spares_what_is_unanswered() {
+        let chat = || vec![user(&words(500)), assistant(&words(500)), user(&words(500)), assistant(&words(500))];
+        for (messages, keep_recent, first_kept) in [
+            (chat(), 0, 5),
+            (chat(), 600, 4),
+            (chat(), 1100, 3),
+            (chat(), 9000, 1),
+            (chat()[..3].to_vec(), 0, 3),
+            // The calls are the messages 2, 4 and 6.
+            (tool_loop(3, 500), 0, 6),
+            (tool_loop(3, 500), 1000, 6),
+            (tool_loop(3, 500), 1100, 4),
+        ] {
+            let context = context(setup(GPT, 100_000), messages);
+            let (meter, budget) = measures(&context);
+            let plan = Plan::for_digest(&context, &meter, budget.threshold, Some(keep_recent));
+            assert_eq!(plan.first_kept, first_kept, "keeping {keep_recent} of {} messages", context.messages.len());
+        }
+    }
+
+    #[test]
+    fn the_tail_leaves_half_of_the_room_free() {
+        for window in [4000, 16_000, 32_000, 200_000] {
+            let context = context(setup(GPT, window), tool_loop(window as usize / 100, 100));
+            let (meter, budget) = measures(&context);
+            let plan = Plan::for_model(&context, &meter, budget.threshold, None);
+            let tail = meter.total(&context) - meter.of(plan.removed(&context));
+            assert!(tail + plan.allowance.ledger + plan.allowance.narrative <= budget.threshold / 2, "in {window}");
+            assert!(tail > 0 && tail <= KEEP_RECENT_TOKENS + 10, "{tail} in {window}");
+        }
+    }
 }

@@ -28,12 +28,12 @@ pub fn tail_tokens(context: &Context, meter: &Meter) -> u64 {
 }
 
 /// The prompt size from which the preset compacts, if it is on.
-pub fn threshold(context: &Context, meter: &Meter, now_ms: u64, by_model: impl Fn() -> bool) -> Option<u64> {
+pub fn threshold(context: &Context, meter: &Meter, now_ms: u64, by_model: bool) -> Option<u64> {
     is_on(context).then(|| {
         let tail = context.fixed.settings.compaction.keep_recent_tokens.unwrap_or_else(|| tail_tokens(context, meter));
         let summary = context.compaction().map_or(0, |compaction| meter.of(Size::of_text(compaction.summary_tokens)));
         let growth = if context.cache_is_cold(now_ms) { COLD_GROWTH_TOKENS } else { WARM_GROWTH_TOKENS };
-        let growth = if by_model() { growth * MODEL_PATIENCE } else { growth };
+        let growth = if by_model { growth * MODEL_PATIENCE } else { growth };
         (meter.irreducible(context) + summary.max(LEDGER_TOKENS) + growth).saturating_add(tail)
     })
 }

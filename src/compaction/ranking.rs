@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 
 use rustc_hash::FxHashMap;
-use serde_json::Value;
 
 use crate::context::Group;
 use crate::log::{Identifier, Message};
+use crate::message::arguments;
 use crate::message::{Kind, Part, Role};
 use crate::text::identifiers;
 
@@ -51,7 +51,7 @@ pub fn rank(carried: Vec<Identifier>, groups: &[Group]) -> Vec<Identifier> {
 
 fn score_part(scores: &mut FxHashMap<String, f32>, message: &Message, part: &Part, recency: f32) {
     let (text, weight): (Cow<str>, f32) = match (&part.kind, message.role()) {
-        (Kind::Call { .. }, _) => (argument_values(&part.text).into(), 4.0),
+        (Kind::Call { .. }, _) => (arguments::values(&part.text).into(), 4.0),
         (Kind::Text, Role::User) => (part.text.as_str().into(), 4.0),
         (Kind::Text, Role::Assistant) => (part.text.as_str().into(), 3.0),
         (Kind::Result { .. } | Kind::Media, _) | (Kind::Text, Role::Note) => (part.text.as_str().into(), 1.0),
@@ -69,17 +69,4 @@ fn score_part(scores: &mut FxHashMap<String, f32>, message: &Message, part: &Par
             None => drop(scores.insert(identifier.to_owned(), gain)),
         }
     }
-}
-
-/// The strings among a call's arguments. Their keys are in the tool's definition, which the model always sees.
-fn argument_values(arguments: &str) -> String {
-    fn strings(value: &Value) -> String {
-        match value {
-            Value::Object(fields) => fields.values().map(strings).collect(),
-            Value::Array(items) => items.iter().map(strings).collect(),
-            Value::String(text) => format!("{text}\n"),
-            other => format!("{other}\n"),
-        }
-    }
-    serde_json::from_str(arguments).map_or_else(|_| arguments.to_owned(), |value| strings(&value))
 }

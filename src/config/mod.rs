@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use regex::Regex;
 use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -169,4 +170,9 @@ fn overlay(base: &mut Value, overrides: &Value) {
         }
         (base, value) => *base = value.clone(),
     }
+}
+
+/// The JSON Schema of the config file.
+pub fn config_schema() -> Value {
+    SchemaSettings::draft07().into_generator().into_root_schema_for::<Config>().to_value()
 }

@@ -2,7 +2,6 @@
 
 use crate::api::{self, Error, ErrorKind, Result, WindowSource};
 use crate::config::Config;
-use crate::message::Format;
 use crate::models::{Limits, ModelName};
 
 use super::Fixed;
@@ -19,7 +18,8 @@ pub struct Window {
 }
 
 impl Window {
-    /// The host's word, else the config's, else what is `listed`; never more than is `loaded`, or was `learned`.
+    /// The window that the host states, else the config's, else the one `listed` in the catalogue. It is never more than
+    /// a local server has `loaded`, or than was `learned` from an error.
     pub fn resolve(
         model: &ModelName,
         listed: Option<Limits>,
@@ -66,9 +66,9 @@ impl Budget {
         let reserve = usual_reserve.max(output_in_window);
         let usual = window.saturating_sub(reserve);
         let wanted = settings.threshold.map(|limit| if limit <= 1.0 { limit * window as f64 } else { limit } as u64);
-        // Ours is the safety net behind the provider's compaction, so it must not fire first.
+        // Our compaction is only the safety net behind the provider's, so the provider's has to start first.
         let server_threshold = fixed.server_compacts().then(|| {
-            let least_accepted = if fixed.setup.format == Format::Anthropic { 50_000 } else { 1000 };
+            let least_accepted = fixed.dialect().rules().least_server_threshold.unwrap_or(0);
             let wanted = settings.server.threshold.unwrap_or(window * 7 / 10);
             wanted.min(usual.saturating_sub(usual_reserve / 8)).max(least_accepted)
         });
@@ -101,5 +101,33 @@ impl From<Budget> for api::Budget {
     fn from(budget: Budget) -> api::Budget {
         let Budget { window, reserve, threshold, .. } = budget;
         api::Budget { window, reserve, threshold, flush_threshold: budget.flush_threshold() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::log::Setup;
+    use crate::test_support::*;
+
+    #[test]
+    fn the_threshold_leaves_room_for_the_output() {
+        // Model, stated window, output allowance and `compaction.threshold`; then reserve, threshold and ceiling.
+        for (model, window, output, wanted, expected) in [
+            (GPT, Some(32_768), None, None, (8192, 24_576, 28_672)),
+            (GPT, None, None, None, (20_000, 108_000, 123_904)),
+            (GPT, Some(4000), None, None, (1000, 3000, 3500)),
+            (GPT, Some(32_768), Some(16_000), None, (16_000, 16_768, 16_768)),
+            (GPT, Some(100_000), None, Some(0.5), (20_000, 50_000, 95_904)),
+            (GPT, Some(100_000), None, Some(99_000.0), (20_000, 80_000, 95_904)),
+            // This model's input has a cap of its own, beside which 128,000 tokens of output fit.
+            ("openai/gpt-5", None, Some(100_000), None, (20_000, 252_000, 272_000)),
+        ] {
+            let settings = Some(json!({"compaction": {"threshold": wanted}}));
+            let setup = Setup { context_window: window, max_output_tokens: output, settings, ..setup(model, 0) };
+            let (_, budget) = measures(&context(setup, []));
+            assert_eq!((budget.reserve, budget.threshold, budget.ceiling), expected, "{model} {window:?} {output:?}");
+        }
     }
 }

@@ -21,6 +21,10 @@ pub struct Cursor {
 }
 
 impl Cursor {
+    /// Stands for a cursor that cannot be read. No prompt continues it.
+    pub const UNKNOWN: Cursor =
+        Cursor { decision: 0, length: usize::MAX, chain: 0, fixed: 0, options: 0, ephemeral: 0 };
+
     pub fn parse(text: &str) -> Option<Cursor> {
         let mut fields = text.split('.').map(|field| u64::from_str_radix(field, 16).ok());
         let mut next = || fields.next().flatten();

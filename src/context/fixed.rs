@@ -10,10 +10,13 @@ use crate::api::{Error, FileShare, Result};
 use crate::config::{Cache, Config, PruningMode, Settings};
 use crate::log::{InjectedFile, Setup};
 use crate::message::json::{Raw, to_raw};
-use crate::message::{Dialect, Format, Role, SystemPlace, strip_cache_markers};
+use crate::message::{Dialect, Role, SystemPlace, strip_cache_markers};
 use crate::models::{self, Limits, ModelName, Traits, Vendor};
 use crate::text;
 use crate::tokens::{self, Framing, Size};
+
+/// The name in `tools` for what a vendor adds to explain tools to its model.
+pub(super) const TOOL_PREAMBLE: &str = "(tool-use preamble)";
 
 pub struct Fixed {
     pub setup: Setup,
@@ -78,7 +81,7 @@ impl Fixed {
     /// The cache that we ask for in the request, which only Anthropic's format can do.
     pub fn cache(&self) -> Cache {
         match self.settings.cache {
-            _ if self.setup.format != Format::Anthropic => Cache::Off,
+            _ if !self.dialect().rules().takes_cache_markers => Cache::Off,
             Some(cache) => cache,
             None if self.model.provider == "anthropic" => Cache::FiveMinutes,
             None => Cache::Off,
@@ -97,12 +100,11 @@ impl Fixed {
     }
 
     pub fn server_clears(&self) -> bool {
-        self.settings.context_pruning.server && self.setup.format == Format::Anthropic
+        self.settings.context_pruning.server && self.dialect().rules().server_can_clear
     }
 
     pub fn server_compacts(&self) -> bool {
-        self.settings.compaction.server.enabled
-            && matches!(self.setup.format, Format::Anthropic | Format::OpenaiResponses)
+        self.settings.compaction.server.enabled && self.dialect().rules().least_server_threshold.is_some()
     }
 
     fn add_system(&mut self) -> std::result::Result<(), String> {
@@ -168,7 +170,7 @@ impl Fixed {
         self.tools =
             tools.iter().map(|tool| (tool.name.clone(), tokens::tool_size(tool, self.traits.vendor))).collect();
         if !tools.is_empty() {
-            self.tools.push(("(tool-use preamble)".to_owned(), Size::of_framing(self.framing.toolset)));
+            self.tools.push((TOOL_PREAMBLE.to_owned(), Size::of_framing(self.framing.toolset)));
         }
         Ok(())
     }

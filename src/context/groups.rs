@@ -85,10 +85,6 @@ impl Group {
         self.lead.iter().chain(self.answers.iter().filter(|answer| answer.whole).map(|answer| &answer.message))
     }
 
-    pub fn has_request(&self) -> bool {
-        self.speeches().any(|message| message.parsed.is_request())
-    }
-
     /// Whether it is a whole reply that gives the word back to the user.
     pub fn ends_turn(&self) -> bool {
         let answers = |message: &Arc<Message>| {
@@ -125,8 +121,15 @@ impl Groups {
         pinned: BTreeSet<Seq>,
         messages: impl IntoIterator<Item = Arc<Message>>,
     ) -> Groups {
-        let (list, open, open_before, taken) = Default::default();
-        let mut groups = Groups { list, rules, boundary, open, open_before, pinned, taken };
+        let mut groups = Groups {
+            list: Vec::new(),
+            rules,
+            boundary,
+            open: OpenCalls::default(),
+            open_before: OpenCalls::default(),
+            pinned,
+            taken: FxHashSet::default(),
+        };
         for message in messages {
             groups.push(message);
         }
@@ -228,5 +231,32 @@ impl Groups {
             self.list.push(Group::new(message, orphans));
         }
         paired.first().map_or(self.list.len().saturating_sub(1), |&(group, ..)| group)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use crate::test_support::*;
+
+    #[test]
+    fn a_result_joins_the_group_of_its_call() {
+        let call = |id| call(id, "run", json!({}));
+        let result = |id| result(id, "ok");
+        for (messages, groups) in [
+            (vec![user("Go"), call("a"), result("a"), assistant("Done")], vec![vec![1], vec![2, 3], vec![4]]),
+            (vec![call("a"), user("Hurry"), result("a")], vec![vec![1, 3], vec![2]]),
+            (vec![call("a"), call("b"), result("a"), result("b")], vec![vec![1, 3], vec![2, 4]]),
+            // A repeated id belongs to the newest call that has no result yet.
+            (vec![call("a"), call("a"), result("a"), result("a")], vec![vec![1, 4], vec![2, 3]]),
+            (vec![call("a"), result("a"), result("a")], vec![vec![1, 2], vec![3]]),
+            (vec![user("Go"), result("a")], vec![vec![1], vec![2]]),
+        ] {
+            let context = context(setup(GPT, 100_000), messages.clone());
+            let found: Vec<Vec<u64>> =
+                context.groups().iter().map(|group| group.messages().map(|message| message.seq).collect()).collect();
+            assert_eq!(found, groups, "{messages:?}");
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::render::Renderer;
-use super::{Cursor, Fixed, Group, Groups, Item, Topic, View};
+use super::{Cursor, Fixed, Group, Groups, Item, Rewriting, SignedReasoning, Topic, View};
 use crate::api::{Awaiting, Pending};
 use crate::log::{
     Compaction, Decision, DecisionNo, Draft, Edit, Failure, Head, LiveLog, Logged, Mark, Message, Rewrite,
@@ -121,8 +121,7 @@ impl Context {
     pub fn rewritten_by(&self, decision: Decision) -> Context {
         let mut context = self.clone();
         context.apply(self.next_entry(decision, 0));
-        context
-            .apply(context.next_entry(self.rewrite(RewriteCause::Other, false, self.fixed.traits.binds_reasoning), 0));
+        context.apply(context.next_entry(self.rewrite(Rewriting::of(RewriteCause::Other)), 0));
         context
     }
 
@@ -264,10 +263,15 @@ impl Context {
         self.rewrites.last().map_or(0, |(.., rewrite)| rewrite.reasoning_floor)
     }
 
-    /// The entry for a change to what was already assembled. Reasoning that was bound to the old prompt goes with it.
-    pub fn rewrite(&self, cause: RewriteCause, assembled: bool, voids_reasoning: bool) -> Decision {
-        let reasoning_floor = if voids_reasoning { self.head.last_seq } else { self.reasoning_floor() };
-        Decision::Rewrite(Rewrite { cause, reasoning_floor, assembled })
+    /// The log entry for a change to a prompt that was already assembled.
+    pub fn rewrite(&self, Rewriting { cause, reasoning, inside_assemble }: Rewriting) -> Decision {
+        let drops_reasoning = match reasoning {
+            SignedReasoning::DropIfBound => self.fixed.traits.binds_reasoning,
+            SignedReasoning::Drop => true,
+            SignedReasoning::Keep => false,
+        };
+        let reasoning_floor = if drops_reasoning { self.head.last_seq } else { self.reasoning_floor() };
+        Decision::Rewrite(Rewrite { cause, reasoning_floor, assembled: inside_assemble })
     }
 
     /// The rewrites that no request is known to have carried yet.

@@ -56,14 +56,14 @@ impl Meter {
                 Tokens { total: self.grown(report, context, context.size()) + self.ephemeral, basis: Basis::Measured }
             }
             None => Tokens {
-                total: self.unanchored(context),
+                total: self.estimate(context),
                 basis: if self.calibrated { Basis::Calibrated } else { Basis::Estimated },
             },
         }
     }
 
-    /// The count that a rewrite starts from, since no report is about the new prompt.
-    pub fn unanchored(&self, context: &Context) -> u64 {
+    /// Our own count, which ignores the provider's last one. After a rewrite it is the only count there is.
+    pub fn estimate(&self, context: &Context) -> u64 {
         self.unseen + self.ephemeral + self.of(context.size())
     }
 
@@ -186,4 +186,31 @@ fn trusted(context: &Context) -> Option<&UsageReport> {
 
 fn still_applies(context: &Context, report: &UsageReport) -> bool {
     Cursor::parse(&report.prompt).is_some_and(|prompt| context.continues(&prompt))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::test_support::*;
+
+    #[test]
+    fn a_first_report_is_believed_only_if_it_is_plausible() {
+        // The prompt has about 10,000 tokens, in a window of 100,000.
+        for (billed, expected) in [
+            (10_050, Some((Verdict::Trusted, false))),
+            (25_000, Some((Verdict::Trusted, true))),
+            (70_000, Some((Verdict::Suspect, true))),
+            (4096, Some((Verdict::Truncated, false))),
+            (100_001, None),
+            (0, None),
+        ] {
+            let context = context(setup(GPT, 100_000), [user(&words(10_000)), assistant("Read.")]);
+            let (meter, budget) = measures(&context);
+            let reply = BilledReply { last_seq: 2, size: context.group_size(1) };
+            let usage = Usage { prompt: billed, output: 2, reasoning: None, edited: false };
+            let report =
+                meter.judge(&context, &context.cursor_at(1), &reply, usage, budget.window, &mut Calibration::default());
+            assert_eq!(report.map(|report| (report.verdict, report.unseen > 0)), expected, "{billed}");
+        }
+    }
 }

@@ -10,13 +10,16 @@ mod pairing;
 pub mod recall_tools;
 mod render;
 pub mod request;
+mod rewriting;
 mod view;
 
 pub use budget::{Budget, Window};
 pub use cursor::Cursor;
 pub use fixed::Fixed;
 pub use groups::{Call, Group, Groups};
-pub use live::{Context, SinceCompaction, Summary};
+pub use live::Context;
 pub use meter::{BilledReply, Meter};
-pub use render::{Item, Portion, Topic};
+pub use render::{Item, Topic};
 pub use view::View;
+
+pub use rewriting::{Rewriting, SignedReasoning};

@@ -7,7 +7,7 @@ use super::{Fixed, Group};
 use crate::config::Cache;
 use crate::log::{Edit, Message, Seq};
 use crate::message::json::{Raw, reparse, to_raw};
-use crate::message::{self, Change, Format, Kind, Part, Role, Seal};
+use crate::message::{self, Change, Kind, Part, Role, Seal};
 use crate::models::Vendor;
 use crate::tokens::{self, Size};
 
@@ -194,8 +194,8 @@ impl Renderer<'_> {
         match part.kind {
             Kind::Reasoning(Seal::Signed(_)) => message.seq <= self.reasoning_floor || message.is_aborted(),
             Kind::Reasoning(Seal::None) => {
-                let demands_signature =
-                    self.fixed.setup.format == Format::Anthropic && self.fixed.traits.vendor == Vendor::Anthropic;
+                let demands_signature = self.fixed.dialect().rules().vendor_demands_signatures
+                    && self.fixed.traits.vendor == Vendor::Anthropic;
                 demands_signature || message.is_aborted()
             }
             _ => false,

@@ -8,7 +8,8 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedMutexGuard, watch};
 
 use super::{Engine, clock_ms};
-use crate::context::{Context, Cursor};
+use crate::context::Context;
+use crate::policy::replies::LastPrompt;
 use crate::store::SessionKey;
 
 const CACHE_BYTES: usize = 64 << 20;
@@ -16,12 +17,14 @@ const CACHE_SESSIONS: usize = 1024;
 /// Beside a message's JSON and the text read from it, its parts, group and item take about this much.
 const BYTES_PER_MESSAGE: usize = 1024;
 
+/// One session's place in the cache.
+#[derive(Default)]
 pub(super) struct Slot {
     pub name: String,
     queue: Arc<tokio::sync::Mutex<()>>,
-    /// The change at the head of the queue is waiting for a model.
+    /// True while the change at the head of the queue waits for a model. Reads may then pass it.
     stalled: watch::Sender<bool>,
-    pub cached: Mutex<Option<Cached>>,
+    pub cached: tokio::sync::Mutex<Option<Cached>>,
     /// A summary is being written ahead of time.
     pub drafting: AtomicBool,
     bytes: AtomicUsize,
@@ -33,13 +36,6 @@ pub(super) struct Cached {
     pub store_failures: u64,
     pub context: Context,
     pub last_prompt: Option<LastPrompt>,
-}
-
-/// The last prompt that this process assembled.
-#[derive(Clone, Copy)]
-pub(super) struct LastPrompt {
-    pub cursor: Cursor,
-    pub answered: bool,
 }
 
 /// One operation's hold on a session.
@@ -99,12 +95,12 @@ impl Default for Slots {
 
 impl Slots {
     fn get(&self, name: &str) -> Arc<Slot> {
+        tracing::Span::current().record("session", name);
         let mut by_name = self.by_name.lock();
         let new = || {
-            // The name is the host's, of any length, and both the slot and its key hold it.
+            // The host may send a name of any length, so it counts too: once in the slot, and once as its key.
             self.bytes.fetch_add(2 * name.len(), Relaxed);
-            let (queue, stalled, cached, drafting, bytes) = Default::default();
-            Arc::new(Slot { name: name.to_owned(), queue, stalled, cached, drafting, bytes })
+            Arc::new(Slot { name: name.to_owned(), ..Slot::default() })
         };
         let slot = by_name.get_or_insert_ref(name, new).clone();
         while self.bytes.load(Relaxed) > CACHE_BYTES || by_name.len() > CACHE_SESSIONS {

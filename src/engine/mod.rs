@@ -1,21 +1,20 @@
-//! Runs one operation on one session: load, decide, call, commit. Each operation has a file.
+//! The only place that joins the rules, the store and the network. An operation loads a session, asks the rules what to
+//! do, perhaps calls a model, and commits.
 
 mod background;
 mod cache;
 mod claim;
-mod commit;
+mod compaction;
 mod ops;
 mod probes;
-mod replies;
 mod session;
-mod summarize;
-mod summarizer;
-mod summary_input;
+mod summary;
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use futures_util::FutureExt;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -23,11 +22,18 @@ use crate::api::{SessionEvent, SessionEventType};
 use crate::config::Config;
 use crate::provider::ModelClient;
 use crate::store::Store;
+use crate::summarize;
+
+const CLEAN_UP_PATIENCE: Duration = Duration::from_secs(5);
 
 /// The program that the engine works for.
 pub trait Host: Send + Sync {
     /// The host's own model as a summariser, if it offers one. `model` is the one that the settings ask for.
     fn summarizer(&self, session_id: &str, model: Option<&str>) -> Option<Box<dyn ModelClient>>;
+
+    fn can_summarize(&self) -> bool {
+        self.summarizer("", None).is_some()
+    }
 
     fn notify(&self, event: SessionEvent);
 }
@@ -48,16 +54,18 @@ impl Engine {
     /// Touches no file: the store is opened at first use.
     pub fn new(store_path: PathBuf, config: Config, host: Arc<dyn Host>) -> Arc<Engine> {
         let store = Store::new(store_path, config.store.durability);
+        let stopping = CancellationToken::new();
+        let background = TaskTracker::new();
         Arc::new(Engine {
-            upkeep: background::upkeep::Upkeep::new(store.for_housework()),
+            upkeep: background::upkeep::Upkeep::new(store.for_housework(), background.clone(), stopping.clone()),
             store,
             config,
             host,
             slots: cache::Slots::default(),
             windows: probes::LoadedWindows::default(),
             recent_notes: summarize::RecentNotes::default(),
-            background: TaskTracker::new(),
-            stopping: CancellationToken::new(),
+            background,
+            stopping,
         })
     }
 
@@ -66,9 +74,25 @@ impl Engine {
         self.stopping.cancel();
         self.background.close();
         self.background.wait().await;
-        self.upkeep.stop();
     }
 
+    /// Undoes what a dropped operation leaves behind: at once if the store is free, and otherwise in a task that even a
+    /// stopping engine gives a moment to finish.
+    fn clean_up(&self, work: impl Future<Output = ()> + Send + 'static) {
+        let mut work = Box::pin(work);
+        if (&mut work).now_or_never().is_none() {
+            let stopping = self.stopping.clone();
+            self.background.spawn(async move {
+                let patience = async {
+                    stopping.cancelled().await;
+                    tokio::time::sleep(CLEAN_UP_PATIENCE).await;
+                };
+                futures_util::future::select(work, Box::pin(patience)).await;
+            });
+        }
+    }
+
+    /// Runs `work` in the background, until the engine stops.
     fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
         self.background.spawn(self.stopping.clone().run_until_cancelled_owned(work));
     }
@@ -80,9 +104,4 @@ impl Engine {
 
 fn clock_ms() -> u64 {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |time| time.as_millis() as u64)
-}
-
-/// Leaves the thread that reads requests, before work that would keep other sessions waiting.
-async fn step_aside() {
-    tokio::task::yield_now().await;
 }

@@ -11,6 +11,7 @@ use super::cache::Access;
 use crate::api::Result;
 use crate::models::ModelName;
 use crate::provider::Endpoint;
+use crate::summarize;
 
 /// A model may be reloaded with another window at any time.
 const ANSWER_LIFE: Duration = Duration::from_secs(60);
@@ -26,7 +27,7 @@ impl LoadedWindows {
         if windows.is_empty() { None } else { windows.get(&model.to_string())?.0 }
     }
 
-    /// An idle server unloads its model, and most likely loads it again as it was. So silence keeps the last answer.
+    /// An idle server unloads its model, and most likely loads it again as it was. So when it has no answer, the last one stays.
     fn set(&self, model: &ModelName, window: Option<u64>) {
         let window = window.or(self.get(model));
         self.0.lock().insert(model.to_string(), (window, Instant::now()));
@@ -36,7 +37,7 @@ impl LoadedWindows {
 impl Engine {
     pub(super) async fn probe_session_model(self: &Arc<Self>, access: &Access) -> Result<()> {
         if !self.config.models.providers.is_empty() {
-            self.probe(&self.read(access, |session| Ok(session.context.fixed.model.clone()))?).await;
+            self.probe(&self.read(access, |session| Ok(session.context.fixed.model.clone())).await?).await;
         }
         Ok(())
     }
@@ -49,7 +50,9 @@ impl Engine {
         {
             return;
         }
-        let Some(endpoint) = self.endpoint(model).and_then(|endpoint| endpoint.ok()).filter(Endpoint::can_probe) else {
+        let Some(endpoint) =
+            summarize::endpoint(&self.config, model).and_then(|endpoint| endpoint.ok()).filter(Endpoint::can_probe)
+        else {
             return;
         };
         if known.is_none() {
@@ -58,20 +61,5 @@ impl Engine {
         self.windows.set(model, None);
         let (engine, model) = (self.clone(), model.clone());
         self.spawn(async move { engine.windows.set(&model, endpoint.loaded_window().await) });
-    }
-
-    /// The way to a model, if the config names its provider: under `models.providers`, or in one of its own models.
-    pub(super) fn endpoint(&self, model: &ModelName) -> Option<std::result::Result<Endpoint, String>> {
-        let compaction = &self.config.agents.defaults.compaction;
-        let is_named = || {
-            [&compaction.model, &compaction.memory_flush.model]
-                .into_iter()
-                .flatten()
-                .any(|name| *name == model.to_string())
-        };
-        match self.config.models.providers.get(&model.provider) {
-            Some(provider) => Some(Endpoint::new(model, provider)),
-            None => is_named().then(|| Endpoint::new(model, &Default::default())),
-        }
     }
 }

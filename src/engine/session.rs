@@ -2,13 +2,17 @@
 
 use std::sync::Arc;
 
-use super::cache::{Access, Cached, LastPrompt};
-use super::{Engine, step_aside};
+use super::Engine;
+use super::cache::{Access, Cached};
 use crate::api::{Error, Result};
-use crate::context::{Budget, Context, Cursor, Fixed, Meter, Window};
-use crate::log::{Decision, RewriteCause};
-use crate::models::{self, ModelName};
+use crate::context::{Budget, Context, Cursor, Fixed, Meter, Rewriting, Window};
+use crate::log::{Compaction, Decision, Failure, FailureCause};
+use crate::models::{self, Limits, ModelName};
+use crate::policy::Situation;
+use crate::policy::replies::LastPrompt;
 use crate::store::{SessionKey, Transaction};
+use crate::summarize::{self, Summarizer};
+use crate::threads::slow_if;
 
 pub(super) struct Session<'a> {
     pub engine: &'a Engine,
@@ -21,55 +25,51 @@ pub(super) struct Session<'a> {
 }
 
 impl Engine {
-    pub(super) fn read<T>(&self, access: &Access, work: impl FnOnce(&mut Session) -> Result<T>) -> Result<T> {
-        let mut cached = access.slot.cached.lock();
-        self.store.read(|store| self.with_session(store, access, &mut cached, work))
+    /// Runs `work` on the session as it is stored now. Like [`Self::write`], it waits for locks without blocking.
+    pub(super) async fn read<T>(&self, access: &Access, work: impl FnOnce(&mut Session) -> Result<T>) -> Result<T> {
+        let mut cached = access.slot.cached.lock().await;
+        let has_to_load = cached.is_none();
+        slow_if(has_to_load, self.store.read(|store| self.with_session(store, access, &mut cached, work))).await
     }
 
-    /// Keeps all that `work` logs or, if it fails, none.
-    pub(super) fn write<T>(&self, access: &Access, work: impl FnOnce(&mut Session) -> Result<T>) -> Result<T> {
-        self.change(access, |change| self.store.write(change), work)
-    }
-
-    /// As [`Self::write`], but leaves the thread that reads requests before it waits for another writer.
-    pub(super) async fn write_in_turn<T>(
-        &self,
-        access: &Access,
-        work: impl FnOnce(&mut Session) -> Result<T>,
-    ) -> Result<T> {
-        let mut work = Some(work);
-        let mut once = |session: &mut Session| work.take().expect("only one attempt gets the lock")(session);
-        if let Some(outcome) = self.change(access, |change| self.store.write_if_free(change), &mut once)? {
-            return Ok(outcome);
+    /// Runs `work` as the store's only writer. All that it logs is kept or, if it fails, none.
+    pub(super) async fn write<T>(&self, access: &Access, work: impl FnOnce(&mut Session) -> Result<T>) -> Result<T> {
+        // Loading a session takes long, so it happens before other writers are locked out.
+        if access.slot.cached.lock().await.is_none() {
+            self.read(access, |_| Ok(())).await?;
         }
-        step_aside().await;
-        self.write(access, once)
-    }
-
-    /// Runs `work` in the transaction that `transact` begins, and keeps the cache in step with its outcome.
-    fn change<T, U>(
-        &self,
-        access: &Access,
-        transact: impl FnOnce(Box<dyn FnOnce(&Transaction) -> Result<T> + '_>) -> Result<U>,
-        work: impl FnOnce(&mut Session) -> Result<T>,
-    ) -> Result<U> {
-        let (mut slot, mut cached, mut head) = (None, None, None);
-        let outcome = transact(Box::new(|store| {
-            // The cache is locked only now, so that no read waits while this waits for another writer.
-            // The context is out of it while it changes, so a panic cannot leave it ahead of the store.
-            cached = slot.insert(access.slot.cached.lock()).take();
+        let (transaction, mut in_cache) = self.lock_store_and_cache(access).await?;
+        // The context is out of the cache while it changes, so that a panic cannot leave it ahead of the store.
+        let mut cached = in_cache.take();
+        let mut head_before = None;
+        let outcome = transaction.run(|store| {
             self.with_session(store, access, &mut cached, |session| {
-                head = Some(session.context.head);
+                head_before = Some(session.context.head);
                 work(session)
             })
-        }));
+        });
         if let Some(Cached { key, context, .. }) = &cached {
             self.upkeep.note_write(*key, context.head.last_seq);
         }
-        if let Some(mut slot) = slot {
-            *slot = cached.filter(|cached| outcome.is_ok() || Some(cached.context.head) == head);
-        }
+        // After a failure the store has rolled back, so the context is still right only if nothing was logged.
+        *in_cache = cached.filter(|cached| outcome.is_ok() || Some(cached.context.head) == head_before);
         outcome
+    }
+
+    /// Never holds one lock while it waits for the other. So a read of this session does not wait for another
+    /// process's write, and other sessions' writes do not wait for a long read of this one.
+    async fn lock_store_and_cache<'a>(
+        &'a self,
+        access: &'a Access,
+    ) -> Result<(Transaction<'a>, tokio::sync::MutexGuard<'a, Option<Cached>>)> {
+        loop {
+            let transaction = self.store.begin_writing().await?;
+            if let Ok(cached) = access.slot.cached.try_lock() {
+                return Ok((transaction, cached));
+            }
+            drop(transaction);
+            drop(access.slot.cached.lock().await);
+        }
     }
 
     fn with_session<T>(
@@ -107,7 +107,7 @@ impl Engine {
         Ok(cached)
     }
 
-    /// `known` spares counting the system prompt and tools again, if they are unchanged.
+    /// Reads the live context. If the setup is still that of `known`, its system prompt and tools are not counted again.
     pub(super) fn load(&self, store: &Transaction, key: SessionKey, known: Option<&Arc<Fixed>>) -> Result<Context> {
         let log = store.live_log(key)?;
         let fixed = match known.filter(|fixed| fixed.setup == log.setup) {
@@ -132,19 +132,48 @@ impl Session<'_> {
         Ok(())
     }
 
-    /// Logs a rewrite if the request no longer starts as it did at `before`.
-    pub fn log_rewrite(&mut self, before: &Cursor, cause: RewriteCause, assembled: bool) -> Result<()> {
-        if self.context.continues(before) {
-            return Ok(());
-        }
-        self.log(self.context.rewrite(cause, assembled, self.context.fixed.traits.binds_reasoning))
+    /// Logs a rewrite, unless the request still starts as it did at `before`.
+    pub fn log_rewrite_since(&mut self, before: &Cursor, rewriting: Rewriting) -> Result<()> {
+        if self.context.continues(before) { Ok(()) } else { self.log_rewrite(rewriting) }
+    }
+
+    pub fn log_rewrite(&mut self, rewriting: Rewriting) -> Result<()> {
+        self.log(self.context.rewrite(rewriting))
     }
 
     /// Logs a decision, and the rewrite that it makes.
-    pub fn log_change(&mut self, decision: Decision, cause: RewriteCause, assembled: bool) -> Result<()> {
+    pub fn log_change(&mut self, decision: Decision, rewriting: Rewriting) -> Result<()> {
         let before = self.context.cursor();
         self.log(decision)?;
-        self.log_rewrite(&before, cause, assembled)
+        self.log_rewrite_since(&before, rewriting)
+    }
+
+    pub fn log_compaction(&mut self, compaction: Arc<Compaction>, rewriting: Rewriting) -> Result<()> {
+        let Compaction { trigger, reason, tokens_before, tokens_after, .. } = *compaction;
+        tracing::info!(session = self.name, ?trigger, tokens_before, tokens_after, ?reason, "compacted");
+        self.log_change(Decision::Compaction(compaction), rewriting)
+    }
+
+    /// The summariser that is `wanted`, or else the one that the settings give. None means the digest.
+    pub fn summarizer(&self, wanted: Option<&str>) -> std::result::Result<Option<Summarizer>, Failure> {
+        let from_host = |model: Option<&str>| self.engine.host.summarizer(self.name, model);
+        summarize::choose(&self.context.fixed, &self.engine.config, wanted, &from_host)
+    }
+
+    pub fn situation<'a>(&'a self, meter: &'a Meter, budget: &'a Budget) -> Situation<'a> {
+        let has_summarizer =
+            summarize::is_expected(&self.context.fixed, &self.engine.config, self.engine.host.can_summarize());
+        Situation { context: self.context, meter, budget, now_ms: self.now_ms, has_summarizer }
+    }
+
+    /// A summariser's own limits. A host whose model we do not know is taken to have the session's.
+    pub fn limits_of(&self, summarizer: &Summarizer) -> std::result::Result<Limits, Failure> {
+        let window = match self.window_of(&summarizer.model) {
+            Err(_) if summarizer.is_host => self.window_of(&self.context.fixed.model),
+            window => window,
+        };
+        let unknown = |error: Error| summarizer.failure(FailureCause::NotConfigured, error.message);
+        window.map(|window| window.limits).map_err(unknown)
     }
 
     /// How the session is counted, and how large it may be. The budget fails if the window is unknown.

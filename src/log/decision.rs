@@ -3,14 +3,13 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{DecisionNo, Ledger, Seq};
 use crate::message::Format;
 use crate::models::ErrorClass;
-use crate::tokens::Size;
+use crate::tokens::{self, Size};
 
 /// A decision with its place in the log.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -63,22 +62,59 @@ pub enum Decision {
 }
 
 impl Decision {
-    /// The name under which the store indexes it.
-    pub fn kind(&self) -> &'static str {
+    pub fn kind(&self) -> DecisionKind {
         match self {
-            Decision::Setup(_) => "setup",
-            Decision::Compaction(_) => "compaction",
-            Decision::Void { .. } => "void",
-            Decision::Draft(_) => "draft",
-            Decision::Shortening { .. } => "shortening",
-            Decision::Rewrite(_) => "rewrite",
-            Decision::Mark { .. } => "mark",
-            Decision::Rewind { .. } => "rewind",
-            Decision::Usage(report) if report.verdict == Verdict::Trusted => "usage",
-            Decision::Usage(_) => "doubtedUsage",
-            Decision::Failure(_) => "failure",
-            Decision::ProviderError { .. } => "refusal",
-            Decision::Flush { .. } => "flush",
+            Decision::Setup(_) => DecisionKind::Setup,
+            Decision::Compaction(_) => DecisionKind::Compaction,
+            Decision::Void { .. } => DecisionKind::Void,
+            Decision::Draft(_) => DecisionKind::Draft,
+            Decision::Shortening { .. } => DecisionKind::Shortening,
+            Decision::Rewrite(_) => DecisionKind::Rewrite,
+            Decision::Mark { .. } => DecisionKind::Mark,
+            Decision::Rewind { .. } => DecisionKind::Rewind,
+            Decision::Usage(report) if report.verdict == Verdict::Trusted => DecisionKind::Usage,
+            Decision::Usage(_) => DecisionKind::DoubtedUsage,
+            Decision::Failure(_) => DecisionKind::Failure,
+            Decision::ProviderError { .. } => DecisionKind::ProviderError,
+            Decision::Flush { .. } => DecisionKind::Flush,
+        }
+    }
+}
+
+/// What the store indexes decisions by, so that it can find the newest of a kind.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum DecisionKind {
+    Setup,
+    Compaction,
+    Void,
+    Draft,
+    Shortening,
+    Rewrite,
+    Mark,
+    Rewind,
+    Usage,
+    DoubtedUsage,
+    Failure,
+    ProviderError,
+    Flush,
+}
+
+impl DecisionKind {
+    pub fn stored_name(self) -> &'static str {
+        match self {
+            DecisionKind::Setup => "setup",
+            DecisionKind::Compaction => "compaction",
+            DecisionKind::Void => "void",
+            DecisionKind::Draft => "draft",
+            DecisionKind::Shortening => "shortening",
+            DecisionKind::Rewrite => "rewrite",
+            DecisionKind::Mark => "mark",
+            DecisionKind::Rewind => "rewind",
+            DecisionKind::Usage => "usage",
+            DecisionKind::DoubtedUsage => "doubtedUsage",
+            DecisionKind::Failure => "failure",
+            DecisionKind::ProviderError => "refusal",
+            DecisionKind::Flush => "flush",
         }
     }
 }
@@ -123,7 +159,7 @@ impl Setup {
 }
 
 /// A file whose content is added to the system prompt.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct InjectedFile {
     pub name: String,
@@ -151,9 +187,40 @@ pub struct Compaction {
     pub source: SummarySource,
     /// Who wrote the narrative for this compaction.
     pub summarizer: Option<String>,
-    pub reason: Option<String>,
+    pub reason: Option<Reason>,
     pub tokens_before: u64,
     pub tokens_after: u64,
+}
+
+impl Compaction {
+    /// Whether it is the note that opens a session after a reset.
+    pub fn is_handoff(&self) -> bool {
+        self.number == 0
+    }
+
+    /// The same compaction with another text for the model to read.
+    pub fn with_summary(self, summary: String) -> Compaction {
+        Compaction { summary_tokens: tokens::count(&summary), summary, ..self }
+    }
+}
+
+/// Why a compaction has no new narrative from our own summariser.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Reason {
+    Timeout,
+    SummarizerFailed,
+    #[serde(rename = "dry run")]
+    DryRun,
+    Handoff,
+    /// The provider compacted the conversation itself.
+    Provider,
+    /// An imported history was longer than any prompt could have been.
+    Import,
+    /// The imported agent compacted here.
+    Recorded,
+    #[serde(rename = "recorded reset")]
+    RecordedReset,
 }
 
 /// A model's account of the conversation up to a message.
@@ -186,7 +253,7 @@ pub struct Draft {
 }
 
 /// What a summary cost, over all its calls.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct SummarizerUsage {
     pub input_tokens: u64,
@@ -194,7 +261,7 @@ pub struct SummarizerUsage {
 }
 
 /// What started a compaction.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Trigger {
     Manual,
@@ -203,7 +270,7 @@ pub enum Trigger {
 }
 
 /// Whether a `model` wrote the summary's narrative, or code built all of it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum SummarySource {
     Model,
@@ -256,7 +323,7 @@ pub struct Rewrite {
 }
 
 /// Why a prompt changed before its end.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum RewriteCause {
     Compaction,
@@ -271,7 +338,7 @@ pub enum RewriteCause {
 }
 
 /// A `pinned` message stays in the prompt as it is, an `excluded` one stays out, and `normal` undoes either.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Mark {
     Pinned,
@@ -319,7 +386,7 @@ pub struct Failure {
 }
 
 /// Why a summariser failed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum FailureCause {
     InputTooLarge,
@@ -329,18 +396,4 @@ pub enum FailureCause {
     Audit,
     NotConfigured,
     Provider,
-}
-
-impl FailureCause {
-    pub fn describe(self) -> &'static str {
-        match self {
-            FailureCause::InputTooLarge => "input too large",
-            FailureCause::Authentication => "authentication",
-            FailureCause::RateLimit => "rate limit or quota",
-            FailureCause::NoProgress => "no progress",
-            FailureCause::Audit => "audit",
-            FailureCause::NotConfigured => "not configured",
-            FailureCause::Provider => "provider error",
-        }
-    }
 }

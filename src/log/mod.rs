@@ -35,3 +35,10 @@ pub struct LiveLog {
     /// In order.
     pub decisions: Vec<Logged>,
 }
+
+/// The direction in which a log is read.
+#[derive(Clone, Copy)]
+pub enum Order {
+    NewestFirst,
+    OldestFirst,
+}

@@ -1,6 +1,8 @@
 //! What a format has to provide, so that every rule can be written once for all of them.
 
-use serde_json::{Value, json};
+use std::collections::BTreeMap;
+
+use serde_json::{Map, Value, json};
 
 use super::{Parsed, Role, json};
 
@@ -26,6 +28,45 @@ pub struct Rules {
     pub longest_id: usize,
     /// A call may have no id, and is then paired by its name.
     pub ids_optional: bool,
+    /// The format's own vendor refuses reasoning that has no signature. Other servers of the format accept it.
+    pub vendor_demands_signatures: bool,
+    /// The request can ask for a prompt cache.
+    pub takes_cache_markers: bool,
+    /// The request can ask the provider to clear old tool results.
+    pub server_can_clear: bool,
+    /// If the request can ask the provider to compact, the lowest threshold that it accepts for that.
+    pub least_server_threshold: Option<u64>,
+    /// The tokens that OpenAI adds once for a request's tools, for a model that reasons and for one that does not.
+    pub openai_toolset_tokens: ByReasoning,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct ByReasoning {
+    pub reasoning: u64,
+    pub plain: u64,
+}
+
+/// What the provider is asked to do to the prompt on its side.
+#[derive(Debug, Default)]
+pub struct ServerEdits<'a> {
+    /// The prompt size at which it compacts.
+    pub compact_at: Option<u64>,
+    pub clear: Option<Clearing<'a>>,
+}
+
+/// The provider clears old tool results from `trigger` tokens on, if that frees `at_least` so many.
+#[derive(Debug)]
+pub struct Clearing<'a> {
+    pub trigger: u64,
+    pub at_least: u64,
+    pub spared_tools: Vec<&'a str>,
+}
+
+/// Fields of a request's body, and HTTP headers.
+#[derive(Debug, Default)]
+pub struct RequestOptions {
+    pub fields: Map<String, Value>,
+    pub headers: BTreeMap<String, String>,
 }
 
 impl Rules {
@@ -41,6 +82,11 @@ impl Rules {
         strict_ids: false,
         longest_id: usize::MAX,
         ids_optional: false,
+        vendor_demands_signatures: false,
+        takes_cache_markers: false,
+        server_can_clear: false,
+        least_server_threshold: None,
+        openai_toolset_tokens: ByReasoning { reasoning: 12, plain: 12 },
     };
 }
 
@@ -104,16 +150,21 @@ pub trait Dialect: Sync {
     /// Removes what the provider refuses although it says nothing, such as an empty list of calls.
     fn tidy(&self, _message: &mut Value) {}
 
-    /// Frees a message from reasoning that was dropped from its reply.
+    /// Removes the references that a message has to reasoning that was dropped from its reply.
     fn detach(&self, _message: &mut Value) {}
 
-    /// The id that a call needs then, if its own refers to that reasoning.
+    /// Returns a new id for a call whose id embeds the id of reasoning that was dropped.
     fn detached_id<'a>(&self, _id: &'a str) -> Option<&'a str> {
         None
     }
 
     /// Removes media that a message holds outside its blocks.
     fn drop_attachments(&self, _message: &mut Value) {}
+
+    /// Asks for the edits, as far as the [`Rules`] say that the provider can make them.
+    fn ask_for(&self, _edits: &ServerEdits) -> RequestOptions {
+        RequestOptions::default()
+    }
 
     fn read_tools(&self, tools: &Value) -> Result<Vec<Tool>, String> {
         let unwrap = |tool: &Value| Tool::from_definition(tool.get("function").or(tool.get("custom")).unwrap_or(tool));

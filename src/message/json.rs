@@ -1,6 +1,5 @@
 //! JSON as hosts send it: kept as text, and read leniently.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -67,26 +66,6 @@ pub fn mend_surrogates(json: &mut [u8]) {
             }
         };
     }
-}
-
-/// A call's arguments with their strings as the model meant them: `key: value`, one a line.
-pub fn unescaped(arguments: &str) -> Cow<'_, str> {
-    fn write(value: &Value, text: &mut String) {
-        match value {
-            Value::Object(fields) => fields.iter().for_each(|(key, value)| {
-                text.extend([key, ": "]);
-                write(value, text);
-            }),
-            Value::Array(items) => items.iter().for_each(|item| write(item, text)),
-            Value::String(string) => text.extend([string, "\n"]),
-            other => text.extend([other.to_string().as_str(), "\n"]),
-        }
-    }
-    let Ok(value) = serde_json::from_str(arguments) else { return arguments.into() };
-    let mut text = String::new();
-    write(&value, &mut text);
-    text.truncate(text.trim_end().len());
-    text.into()
 }
 
 /// A string field, or nothing.

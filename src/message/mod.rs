@@ -1,5 +1,6 @@
 //! Messages in each provider's shape, read into parts that the rest of compactd shares.
 
+pub mod arguments;
 mod dialect;
 mod edit;
 mod formats;
@@ -8,7 +9,7 @@ mod media;
 mod part;
 
 use dialect::tool_list;
-pub use dialect::{Dialect, Rules, SystemPlace, Tool};
+pub use dialect::{ByReasoning, Clearing, Dialect, RequestOptions, Rules, ServerEdits, SystemPlace, Tool};
 pub use edit::{Change, apply_changes, merge, same_message, strip_cache_markers};
 pub use formats::Format;
 pub use media::Media;

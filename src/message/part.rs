@@ -173,7 +173,7 @@ impl Parsed {
         for part in &self.parts {
             match &part.kind {
                 Kind::Reasoning(_) => {}
-                Kind::Call { name, .. } => lines.push(format!("{name} {}", super::json::unescaped(&part.text))),
+                Kind::Call { name, .. } => lines.push(format!("{name} {}", super::arguments::with_keys(&part.text))),
                 _ if part.text.is_empty() => {}
                 _ => lines.push(part.text.clone()),
             }

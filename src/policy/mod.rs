@@ -1,5 +1,15 @@
-//! Decides what to do next with a context that has a budget. Nothing here does IO or reads a clock.
+//! Decides what to do next with a context that has a budget: cap, prune, compact or recover.
+//!
+//! Nothing here does IO or reads a clock.
 
+pub mod back_off;
+pub mod drafts;
+mod next_step;
+mod prepare;
 pub mod prune;
 pub mod recovery;
+pub mod replies;
 pub mod shorten;
+
+pub use next_step::{Situation, Step, StepsTaken, next_step};
+pub use prepare::{Prepared, StillTooLarge, Target, measure, prepare, providers_compaction};

@@ -78,3 +78,31 @@ fn trimmed(candidate: &Candidate) -> Option<Edit> {
     let has_media = !candidate.message.parts()[candidate.part].media.is_empty();
     has_media.then(|| candidate.edit(words, "", 0))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::test_support::*;
+
+    #[test]
+    fn old_results_are_trimmed_and_then_cleared() {
+        // The results are the messages 3, 5, 7 and so on. The last three replies are spared.
+        for (window, steps, tokens, trimmed, cleared) in [
+            (100_000, 3, 5000, vec![], vec![]),
+            (100_000, 6, 500, vec![], vec![]),
+            (100_000, 6, 5000, vec![3, 5, 7], vec![]),
+            (20_000, 6, 5000, vec![], vec![3, 5, 7]),
+            (33_500, 6, 5000, vec![5, 7], vec![3]),
+        ] {
+            let context = context(setup(GPT, window), tool_loop(steps, tokens));
+            let (meter, budget) = measures(&context);
+            let edits = match round(&context, &meter, &budget) {
+                Some(Decision::Shortening { edits, .. }) => edits,
+                _ => Vec::new(),
+            };
+            let seqs =
+                |clears| edits.iter().filter(|edit| edit.clears() == clears).map(|edit| edit.seq).collect::<Vec<_>>();
+            assert_eq!((seqs(false), seqs(true)), (trimmed, cleared), "{steps}×{tokens} in {window}");
+        }
+    }
+}

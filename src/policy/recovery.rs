@@ -13,6 +13,7 @@ pub const MOST_ATTEMPTS: u32 = 3;
 /// A stated limit outside this is a misreading, or no model worth learning.
 const PLAUSIBLE_LIMITS: RangeInclusive<u64> = 128..=u32::MAX as u64;
 
+#[derive(Debug, PartialEq)]
 pub enum Remedy {
     /// The error is not about size.
     Advise,
@@ -89,4 +90,27 @@ pub fn advice(context: &Context, diagnosis: &Diagnosis) -> (RecoverAction, Optio
         _ => (RecoverAction::Fix, "This error is not one that compactd knows, so nothing was changed."),
     };
     (action, None, text.to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::log::Setup;
+    use crate::test_support::*;
+
+    #[test]
+    fn an_overflow_is_cured_by_less_input_or_less_output() {
+        // What the error states of input and output, the session's own output allowance, and our count.
+        for (input, output, allowance, total, expected) in [
+            (Some(110_000), None, None, 110_000, Remedy::MakeRoom(80_000)),
+            (Some(120_000), None, None, 90_000, Remedy::MakeRoom(60_000)),
+            (None, None, None, 50_000, Remedy::MakeRoom(40_000)),
+            (Some(60_000), Some(64_000), None, 60_000, Remedy::LowerOutput(40_000)),
+            (None, None, Some(64_000), 60_000, Remedy::LowerOutput(37_000)),
+        ] {
+            let context = context(Setup { max_output_tokens: allowance, ..setup(GPT, 100_000) }, [user("Go")]);
+            let diagnosis = Diagnosis { limit: Some(100_000), input, output, ..ErrorClass::Overflow.into() };
+            assert_eq!(remedy(&context, &diagnosis, &measures(&context).1, total), expected, "{diagnosis:?}");
+        }
+    }
 }

@@ -145,7 +145,7 @@ pub fn last_resort(context: &Context, meter: &Meter, threshold: u64) -> Option<D
         }
         let chosen: Vec<&Candidate> = all.iter().filter(|candidate| stage(candidate)).collect();
         // Any edit ends the last report's claim on the count, which may then differ.
-        let excess = total.max(meter.unanchored(&context.rewritten_by(as_decision(&edits)))) - target;
+        let excess = total.max(meter.estimate(&context.rewritten_by(as_decision(&edits)))) - target;
         let level =
             level_that_saves(chosen.iter().map(|candidate| candidate.tokens).collect(), excess).max(2 * NOTE_TOKENS);
         let shorter = |candidate: &&Candidate| {
@@ -178,4 +178,23 @@ fn level_that_saves(mut sizes: Vec<u64>, excess: u64) -> u64 {
         }
     }
     0
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_largest_parts_are_cut() {
+        for (sizes, excess, level) in [
+            (vec![1000, 100, 10], 500, 500),
+            (vec![1000, 100, 10], 900, 100),
+            (vec![100, 1000, 10], 1000, 50),
+            (vec![400, 400], 200, 300),
+            (vec![100, 10], 500, 0),
+            (vec![], 1, 0),
+        ] {
+            assert_eq!(level_that_saves(sizes.clone(), excess), level, "{sizes:?} less {excess}");
+        }
+    }
 }

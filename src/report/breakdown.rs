@@ -3,18 +3,17 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use serde_json::Value;
-
 use crate::api::{Dominant, Error, ErrorKind, FileShare, MessageShare, Share, Tokens};
 use crate::context::{Budget, Call, Context, Meter, Topic};
 use crate::log::Seq;
+use crate::message::arguments;
 use crate::text::{one_line, thousands};
 use crate::tokens::Size;
 
 /// The smallest share: one file, one tool's definition, or one part of a message.
 #[derive(Debug, Clone)]
 pub struct Leaf {
-    pub section: &'static str,
+    pub section: Section,
     /// The file, the tool's definition, or the role.
     pub name: String,
     pub tool: Option<String>,
@@ -32,7 +31,32 @@ pub struct Breakdown<'a> {
 
 const PREVIEW_CHARACTERS: usize = 80;
 
-pub const SECTIONS: [&str; 6] = ["system", "files", "tools", "summary", "history", "unseen"];
+/// The parts of a request, in the order in which reports list them.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Section {
+    System,
+    Files,
+    Tools,
+    Summary,
+    History,
+    /// What the provider bills and we are not shown.
+    Unseen,
+}
+
+impl Section {
+    const ALL: [Section; 6] = [Self::System, Self::Files, Self::Tools, Self::Summary, Self::History, Self::Unseen];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Section::System => "system",
+            Section::Files => "files",
+            Section::Tools => "tools",
+            Section::Summary => "summary",
+            Section::History => "history",
+            Section::Unseen => "unseen",
+        }
+    }
+}
 
 impl<'a> Breakdown<'a> {
     pub fn new(context: &'a Context, meter: &Meter) -> Breakdown<'a> {
@@ -45,21 +69,22 @@ impl<'a> Breakdown<'a> {
             part: 0,
             tokens: meter.of(size),
         };
-        // The few tokens around a request are no system prompt, so without one they are spread over the rest.
+        // `system_size` includes the few tokens that wrap every request. With no system prompt they would show as one,
+        // so they are spread over the other shares instead.
         let system = if fixed.system_size.text == 0 { Size::default() } else { fixed.system_size };
-        let mut leaves = vec![leaf("system", "system prompt", system)];
-        leaves.extend(fixed.files.iter().map(|file| leaf("files", &file.name, Size::of_text(file.tokens))));
-        leaves.extend(fixed.tools.iter().map(|(name, size)| leaf("tools", name, *size)));
+        let mut leaves = vec![leaf(Section::System, "system prompt", system)];
+        leaves.extend(fixed.files.iter().map(|file| leaf(Section::Files, &file.name, Size::of_text(file.tokens))));
+        leaves.extend(fixed.tools.iter().map(|(name, size)| leaf(Section::Tools, name, *size)));
         let reasoning_start = context.view().reasoning_start();
         for (index, item) in context.view().items().iter().enumerate() {
             for portion in &item.portions {
                 let size = if index < reasoning_start { Size { reasoning: 0, ..portion.size } } else { portion.size };
                 let (section, name, tool) = match &portion.topic {
-                    Topic::Summary => ("summary", "summary", None),
-                    Topic::Words(role) => ("history", role.name(), None),
-                    Topic::Reasoning => ("history", "reasoning", None),
-                    Topic::Call(tool) => ("history", "tool calls", Some(tool.clone())),
-                    Topic::Result(tool) => ("history", "tool results", Some(tool.clone())),
+                    Topic::Summary => (Section::Summary, "summary", None),
+                    Topic::Words(role) => (Section::History, role.name(), None),
+                    Topic::Reasoning => (Section::History, "reasoning", None),
+                    Topic::Call(tool) => (Section::History, "tool calls", Some(tool.clone())),
+                    Topic::Result(tool) => (Section::History, "tool results", Some(tool.clone())),
                 };
                 let (seq, part) = portion.source.unzip();
                 leaves.push(Leaf { tool, seq, part: part.unwrap_or(0), ..leaf(section, name, size) });
@@ -68,20 +93,20 @@ impl<'a> Breakdown<'a> {
         let tokens = meter.tokens(context);
         let unseen = (meter.unseen + meter.ephemeral).min(tokens.total);
         spread(&mut leaves, tokens.total - unseen);
-        leaves.push(Leaf { tokens: unseen, ..leaf("unseen", "billed, not in transcript", Size::default()) });
+        leaves.push(Leaf { tokens: unseen, ..leaf(Section::Unseen, "billed, not in transcript", Size::default()) });
         Breakdown { context, tokens, leaves }
     }
 
-    pub fn section(&self, name: &str) -> u64 {
-        self.leaves.iter().filter(|leaf| leaf.section == name).map(|leaf| leaf.tokens).sum()
+    pub fn section(&self, section: Section) -> u64 {
+        self.leaves.iter().filter(|leaf| leaf.section == section).map(|leaf| leaf.tokens).sum()
     }
 
     pub fn sections(&self) -> Vec<Share> {
-        SECTIONS.iter().map(|&name| Share { name: name.to_owned(), tokens: self.section(name) }).collect()
+        Section::ALL.map(|section| Share { name: section.name().to_owned(), tokens: self.section(section) }).into()
     }
 
     pub fn files(&self) -> Vec<FileShare> {
-        let leaves = self.leaves.iter().filter(|leaf| leaf.section == "files");
+        let leaves = self.leaves.iter().filter(|leaf| leaf.section == Section::Files);
         self.context
             .fixed
             .files
@@ -92,7 +117,7 @@ impl<'a> Breakdown<'a> {
     }
 
     /// One section's shares by name, largest first.
-    pub fn within(&self, section: &str) -> Vec<Share> {
+    pub fn within(&self, section: Section) -> Vec<Share> {
         self.sum_by(|leaf| (leaf.section == section).then_some(leaf.name.as_str()))
     }
 
@@ -135,7 +160,7 @@ impl<'a> Breakdown<'a> {
         });
         let own = leaf.seq.and_then(|seq| self.context.message(seq)?.parts().get(leaf.part));
         let text = match call.map(Call::part).or(own) {
-            Some(part) if part.is_call() => argument_values(&part.text),
+            Some(part) if part.is_call() => arguments::values(&part.text),
             Some(part) => part.media.first().map_or_else(|| part.text.clone(), |media| format!("[{media}]")),
             None => String::new(),
         };
@@ -149,7 +174,7 @@ impl<'a> Breakdown<'a> {
             .map(|(_, group)| group.first_seq())
             .collect();
         let is_fixed = |leaf: &&Leaf| {
-            !matches!(leaf.section, "history" | "summary")
+            !matches!(leaf.section, Section::History | Section::Summary)
                 || leaf.seq.is_some_and(|seq| leading.binary_search(&seq).is_ok())
         };
         self.leaves.iter().filter(is_fixed).map(|leaf| leaf.tokens).sum()
@@ -229,13 +254,6 @@ impl<'a> Breakdown<'a> {
         let error = Error::new(ErrorKind::DoesNotFit, message).with("dominant", dominant).with("tokens", total);
         error.with("fixed", fixed).with("pinned", pinned).with("limit", limit).with("window", budget.window)
     }
-}
-
-/// A call's arguments without their names, such as the path or the command.
-fn argument_values(arguments: &str) -> String {
-    let Ok(Value::Object(fields)) = serde_json::from_str(arguments) else { return arguments.to_owned() };
-    let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-    fields.values().map(plain).collect::<Vec<_>>().join(" ")
 }
 
 /// Scales estimates so that they add up to a total that the provider has measured.

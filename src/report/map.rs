@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use indexmap::IndexMap;
 
-use super::breakdown::{Breakdown, Leaf};
+use super::breakdown::{Breakdown, Leaf, Section};
 use super::text::{headline, percent, section_title};
 use super::treemap::{self, Rect};
 use crate::api::Budget;
@@ -78,7 +78,10 @@ pub fn svg(breakdown: &Breakdown, budget: Option<Budget>) -> String {
 fn blocks<'a>(breakdown: &'a Breakdown) -> Vec<Block<'a>> {
     let mut by_kind: IndexMap<&str, Vec<&Leaf>> = IndexMap::new();
     for leaf in breakdown.leaves.iter().filter(|leaf| leaf.tokens > 0) {
-        by_kind.entry(if leaf.section == "history" { &leaf.name } else { leaf.section }).or_default().push(leaf);
+        by_kind
+            .entry(if leaf.section == Section::History { &leaf.name } else { leaf.section.name() })
+            .or_default()
+            .push(leaf);
     }
     let mut blocks: Vec<Block> =
         by_kind.into_iter().map(|(kind, leaves)| Block { kind, tokens: sum(&leaves), leaves }).collect();

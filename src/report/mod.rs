@@ -5,5 +5,5 @@ pub mod map;
 mod text;
 mod treemap;
 
-pub use breakdown::Breakdown;
+pub use breakdown::{Breakdown, Section};
 pub use text::*;

@@ -2,9 +2,8 @@
 
 use crate::api::{
     Basis, Budget, ContextDetailResult, ContextListResult, FileShare, LastCompaction, MessageShare, Share,
-    StatusResult, Tokens, WindowSource,
+    StatusResult, SummarySource, Tokens, Trigger, WindowSource,
 };
-use crate::log::{SummarySource, Trigger};
 use crate::text::{one_line, thousands};
 
 const GAUGE_CELLS: u64 = 60;

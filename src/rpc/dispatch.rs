@@ -5,6 +5,7 @@
 use std::panic::AssertUnwindSafe;
 use std::process::ExitCode;
 use std::sync::Arc;
+use std::time::Instant;
 
 use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, join_all, ready};
@@ -14,6 +15,8 @@ use jsonrpsee::{ConnectionId, Extensions, MethodCallback, Methods};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio_util::task::TaskTracker;
+use tracing::field::Empty;
+use tracing::{Instrument, Span};
 
 use super::batch::Batches;
 use super::envelope::{self, Incoming, Parsed};
@@ -53,8 +56,16 @@ pub struct Dispatcher {
 
 impl Dispatcher {
     pub fn new(methods: Methods, outbox: Arc<Outbox>, host: Arc<HostCalls>) -> Dispatcher {
-        let (batches, is_shut_down, in_flight, tasks, exit) = Default::default();
-        Dispatcher { methods, outbox, host, batches, is_shut_down, in_flight, tasks, exit }
+        Dispatcher {
+            methods,
+            outbox,
+            host,
+            batches: Batches::default(),
+            is_shut_down: false,
+            in_flight: Arc::default(),
+            tasks: TaskTracker::new(),
+            exit: None,
+        }
     }
 
     pub fn receive(&mut self, message: Vec<u8>) {
@@ -82,7 +93,7 @@ impl Dispatcher {
             let (id, incoming) = (incoming.id().map(str::to_owned), batch.admit(incoming));
             let (answer, batch) = (self.start(incoming), batch.clone());
             let mut answer = answer.map(move |response| Some(batch.keep(&id?, response?))).boxed();
-            // The first poll takes the call's place in its session's queue. A second one here would run slow work.
+            // This poll takes the call's place in its session's queue, so the calls of a batch keep their order.
             match (&mut answer).now_or_never() {
                 Some(response) => ready(response).boxed(),
                 None => tokio::spawn(answer).map(|response| response.ok().flatten()).boxed(),
@@ -134,27 +145,41 @@ impl Dispatcher {
             let problem = format!("At most {limit} may be in flight. Wait for some answers, and send this again.");
             return refusal(id, &errors::too_large(problem));
         };
-        tracing::debug!(method, id, "request");
-        let (handler, params, id) = (handler.clone(), Params::new(params).into_owned(), id.map(str::to_owned));
-        let work = async move { handler(Id::Null, params, ConnectionId(0), usize::MAX, Extensions::new()).await };
-        async move {
+        let span = tracing::debug_span!("request", method, id, session = Empty, duration_us = Empty);
+        let started = Instant::now();
+        let (handler, params) = (handler.clone(), Params::new(params).into_owned());
+        let typed_id = id.and_then(envelope::typed_id);
+        let is_own_id = typed_id.is_some();
+        let id = id.map(str::to_owned);
+        let work = async move {
+            handler(typed_id.unwrap_or(Id::Null), params, ConnectionId(0), usize::MAX, Extensions::new()).await
+        };
+        let answer = async move {
             // The engine changes the store only in whole transactions, so dropping its work at any await is safe.
-            let error = match ticket.cancelled.run_until_cancelled(AssertUnwindSafe(work).catch_unwind()).await {
-                Some(Ok(response)) => {
-                    if let (None, Some(code)) = (&id, response.as_error_code()) {
+            let outcome = ticket.cancelled.run_until_cancelled(AssertUnwindSafe(work).catch_unwind()).await;
+            Span::current().record("duration_us", started.elapsed().as_micros());
+            tracing::debug!("answered");
+            match (outcome, id) {
+                (Some(Ok(response)), None) => {
+                    if let Some(code) = response.as_error_code() {
                         tracing::warn!(method, code, "a notification failed");
                     }
-                    return id.map(|id| envelope::with_id(response.into_json(), &id));
+                    None
                 }
-                Some(Err(_)) => errors::plain(
-                    INTERNAL_ERROR_CODE,
-                    format!("compactd hit a bug of its own in {method}. Nothing was half stored; please report it."),
-                ),
-                None => errors::plain(errors::CANCELLED_CODE, "The request was cancelled"),
-            };
-            id.map(|id| envelope::failure(&id, &error))
-        }
-        .boxed()
+                (Some(Ok(response)), Some(_)) if is_own_id => Some(Box::<str>::from(response.into_json()).into()),
+                (Some(Ok(response)), Some(id)) => Some(envelope::with_other_id(response.as_json(), &id)),
+                (Some(Err(_panic)), id) => {
+                    let problem = format!(
+                        "compactd hit a bug of its own in {method}. Nothing was half stored; please report it."
+                    );
+                    id.map(|id| envelope::failure(&id, &errors::plain(INTERNAL_ERROR_CODE, problem)))
+                }
+                (None, id) => id.map(|id| {
+                    envelope::failure(&id, &errors::plain(errors::CANCELLED_CODE, "The request was cancelled"))
+                }),
+            }
+        };
+        answer.instrument(span).boxed()
     }
 }
 

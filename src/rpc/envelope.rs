@@ -2,8 +2,8 @@
 
 use std::sync::LazyLock;
 
-use jsonrpsee::types::ErrorObjectOwned;
 use jsonrpsee::types::error::{INVALID_REQUEST_CODE, PARSE_ERROR_CODE};
+use jsonrpsee::types::{ErrorObjectOwned, Id};
 use regex::bytes::Regex;
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer, Serialize};
@@ -135,14 +135,17 @@ fn pattern(source: String) -> Regex {
     Regex::new(&format!("(?-u){source}")).expect("the pattern compiles")
 }
 
-/// Puts a request's own id on a response from jsonrpsee, which was given none.
-pub fn with_id(response: Box<RawValue>, id: &str) -> String {
-    let mut response = String::from(Box::<str>::from(response));
-    let at = response.find("null").expect("the id comes before the result");
-    // With room for its framing, it is not copied again.
-    response.reserve_exact(id.len() + 32);
-    response.replace_range(at..at + "null".len(), id);
-    response
+/// The id as jsonrpsee takes it, if jsonrpsee would write it back exactly as the host did. It has no place for a
+/// negative or fractional number, which JSON-RPC allows, and it spells escapes in its own way.
+pub fn typed_id(id: &str) -> Option<Id<'static>> {
+    serde_json::from_str::<Id>(id).ok().filter(|_| !id.contains('\\')).map(Id::into_owned)
+}
+
+/// The same outcome as in `response`, under an id that jsonrpsee could not take.
+pub fn with_other_id(response: &RawValue, id: &str) -> String {
+    let response: Envelope = serde_json::from_str(response.get()).expect("jsonrpsee writes valid responses");
+    let (field, outcome) = response.error.map_or(("result", response.result), |error| ("error", Some(error)));
+    format!(r#"{{"jsonrpc":"2.0","id":{id},"{field}":{}}}"#, outcome.unwrap_or(RawValue::NULL))
 }
 
 pub fn failure(id: &str, error: &ErrorObjectOwned) -> String {

@@ -8,7 +8,7 @@ mod framing;
 mod host;
 mod in_flight;
 mod methods;
-pub mod openrpc;
+mod openrpc;
 mod outbox;
 mod panics;
 mod pipes;

@@ -1,4 +1,4 @@
-//! The documents in `schemas/`, generated from the method table and the Rust types.
+//! The OpenRPC document, generated from the method table and the Rust types.
 
 use std::sync::Arc;
 
@@ -9,7 +9,6 @@ use serde_json::{Map, Value, json};
 use super::errors::CODES;
 use super::methods::{self, Services, Table};
 use crate::api::{self, ErrorKind, PROTOCOL_VERSION, SessionEvent, SummarizerParams, SummarizerResult};
-use crate::config::Config;
 
 const DEFINITIONS: &str = "/components/schemas";
 
@@ -57,10 +56,6 @@ pub fn document() -> Value {
         "x-host-methods": host_methods,
         "components": {"schemas": schemas, "errors": errors},
     })
-}
-
-pub fn config_schema() -> Value {
-    SchemaSettings::draft07().into_generator().into_root_schema_for::<Config>().to_value()
 }
 
 struct Document {

@@ -17,10 +17,10 @@ use super::outbox::Outbox;
 use super::{envelope, errors, openrpc, panics, pipes};
 use crate::config::Config;
 use crate::engine::Engine;
-use crate::tokens;
+use crate::{threads, tokens};
 
-/// Long work blocks its thread, so there are more of them than a small machine has cores.
-const WORKER_THREADS: usize = 4;
+/// Slow work gets threads of its own, so the workers only pass requests along.
+const WORKER_THREADS: usize = 2;
 /// After the end of the input, this is how often the server looks whether anybody still reads.
 const WATCH_PERIOD: Duration = Duration::from_millis(100);
 
@@ -31,6 +31,7 @@ pub fn serve(store_path: PathBuf, config: Config) -> io::Result<ExitCode> {
     tokens::preload();
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(WORKER_THREADS).enable_all().build()?;
     let _inside = runtime.enter();
+    threads::reserve_for_reading();
     let Some(mut frames) = Frames::start(BufReader::with_capacity(64 << 10, io::stdin().lock()))? else {
         return Ok(ExitCode::SUCCESS);
     };

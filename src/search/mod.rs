@@ -4,9 +4,12 @@ pub mod answers;
 mod query;
 mod ranking;
 mod snippet;
+mod strategy;
 mod terms;
 
 pub use query::Query;
 pub use ranking::{Posting, Ranking};
 pub use snippet::Snippet;
 pub use terms::{Document, Term};
+
+pub use strategy::{Corpus, Found, find};

@@ -1,16 +1,17 @@
-//! The connections to the store's file. Each thread that needs one takes its own, so no read waits for a write.
+//! The connections to the store's file. Each transaction has its own, so no read waits for a write.
 
+use std::ops::Deref;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicI32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use rusqlite::Connection;
 
-use super::failed;
-use super::schema::{self, PATIENCE_MS, wait_briefly};
+use super::errors::failed;
+use super::schema;
 use crate::api::{Error, ErrorKind, Result};
 use crate::config::Durability;
+use crate::threads::slow;
 
 pub(super) struct Connections {
     pub path: PathBuf,
@@ -18,14 +19,20 @@ pub(super) struct Connections {
     may_create: bool,
     /// The last one used is used next, since it has the warmest cache.
     idle: Mutex<Vec<Open>>,
-    /// Each failure closes the connections, so that the next request meets the file as it is by then.
+    /// Each failure closes the connections, so that the next request opens the file as it is by then.
     pub failures: AtomicU64,
 }
 
 struct Open {
     connection: Connection,
-    patience_ms: Arc<AtomicI32>,
     file: Option<FileId>,
+}
+
+/// A connection in use. It never waits for a lock, and goes back to the pool when it is dropped.
+pub(super) struct Lease<'a> {
+    pool: &'a Connections,
+    open: Option<Open>,
+    failures_before: u64,
 }
 
 impl Connections {
@@ -37,41 +44,58 @@ impl Connections {
         Connections { may_create: false, ..Connections::new(self.path.clone(), self.durability) }
     }
 
-    /// Runs `work` on a connection that waits about `patience_ms` for a lock.
-    pub fn with<T>(&self, patience_ms: i32, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
-        let (idle, failures) = (self.idle.lock().pop(), self.failures.load(Relaxed));
-        let open = idle.map_or_else(|| self.open(), Ok).map_err(|error| self.close_all(error))?;
+    pub async fn lease(&self) -> Result<Lease<'_>> {
+        let failures_before = self.failures.load(Relaxed);
+        let idle = self.idle.lock().pop();
+        let open = match idle {
+            Some(open) => open,
+            // Opening may have to wait for another process, or migrate the store.
+            None => slow(async { self.open() }).await.map_err(|error| self.close_all(error))?,
+        };
         // SQLite would go on writing to a file that has no name, and all of it would be lost.
         if open.file != file_id(&self.path) {
-            return Err(
-                self.close_all(failed("it was moved, replaced or deleted while in use. Open the session again"))
-            );
+            let cause = "it was moved, replaced or deleted while in use. Open the session again";
+            return Err(self.close_all(failed(cause)));
         }
-        open.patience_ms.store(patience_ms, Relaxed);
-        match work(&open.connection) {
-            Err(error) if error.kind == ErrorKind::StoreFailed => Err(self.close_all(error)),
-            outcome => {
-                self.idle.lock().extend((self.failures.load(Relaxed) == failures).then_some(open));
-                outcome
-            }
-        }
+        Ok(Lease { pool: self, open: Some(open), failures_before })
     }
 
     fn open(&self) -> Result<Open> {
         if self.may_create {
             schema::create_private(&self.path).map_err(failed)?;
         }
-        let mut connection = schema::open(&self.path, self.durability)?;
-        let patience_ms = Arc::new(AtomicI32::new(PATIENCE_MS));
-        let patience = patience_ms.clone();
-        connection.busy_handler(Some(move |attempts| attempts < patience.load(Relaxed) && wait_briefly(attempts)))?;
-        Ok(Open { connection, patience_ms, file: file_id(&self.path) })
+        let connection = schema::open(&self.path, self.durability)?;
+        Ok(Open { connection, file: file_id(&self.path) })
     }
 
-    fn close_all(&self, error: Error) -> Error {
+    /// Closes every connection because of `error`, and returns that error with the store's path in it.
+    pub fn close_all(&self, error: Error) -> Error {
         self.failures.fetch_add(1, Relaxed);
         self.idle.lock().clear();
         Error { message: format!("The store {} failed: {}", self.path.display(), error.message), ..error }
+    }
+}
+
+impl Lease<'_> {
+    /// Closes every connection if `error` is the store's own.
+    pub fn note_failure(&self, error: Error) -> Error {
+        if error.kind == ErrorKind::StoreFailed { self.pool.close_all(error) } else { error }
+    }
+}
+
+impl Deref for Lease<'_> {
+    type Target = Connection;
+
+    fn deref(&self) -> &Connection {
+        &self.open.as_ref().expect("a lease has its connection until it is dropped").connection
+    }
+}
+
+impl Drop for Lease<'_> {
+    fn drop(&mut self) {
+        if self.pool.failures.load(Relaxed) == self.failures_before {
+            self.pool.idle.lock().extend(self.open.take());
+        }
     }
 }
 

@@ -6,6 +6,7 @@ use rusqlite::Row;
 
 use super::{SessionKey, Transaction, damaged, json_at, number_in, signed, to_json, unsigned_at};
 use crate::api::{Error, ErrorKind, Result};
+use crate::log::DecisionKind;
 use crate::log::{Compaction, Decision, DecisionNo, Logged, Seq};
 
 const SELECT: &str = "SELECT id, after_seq, time_ms, body FROM decisions";
@@ -23,14 +24,15 @@ impl Transaction<'_> {
     pub fn insert_decision(&self, session: SessionKey, logged: &Logged) -> Result<()> {
         let Logged { no, after_seq, time_ms, decision } = logged;
         let body = to_json(decision)?;
-        // A setup holds the host's own JSON, a little deeper than it came. Stored unreadable, it would end the session.
+        // A setup wraps the host's JSON in two more levels. If that passes the parser's limit, the stored setup could
+        // never be read again, and the session would be lost.
         if matches!(decision, Decision::Setup(_)) && serde_json::from_str::<Decision>(&body).is_err() {
             return Err(Error::new(
                 ErrorKind::TooLarge,
                 "`system`, `tools` and `settings` may be nested 125 levels deep.",
             ));
         }
-        let row = (session.row(*no), signed(*after_seq), signed(*time_ms), decision.kind(), body);
+        let row = (session.row(*no), signed(*after_seq), signed(*time_ms), decision.kind().stored_name(), body);
         self.execute("INSERT INTO decisions VALUES (?, ?, ?, ?, ?)", row)?;
         match decision {
             Decision::Mark { seqs, mark } => seqs.iter().try_for_each(|&seq| self.set_mark(session, seq, *mark)),
@@ -48,15 +50,15 @@ impl Transaction<'_> {
         )
     }
 
-    pub(super) fn newest_decision(&self, session: SessionKey, kind: &str) -> Result<Option<Logged>> {
+    pub(super) fn newest_decision(&self, session: SessionKey, kind: DecisionKind) -> Result<Option<Logged>> {
         let sql = format!(
             "{SELECT} INDEXED BY decisions_by_kind WHERE kind = ? AND id BETWEEN ? AND ? ORDER BY id DESC LIMIT 1"
         );
-        Ok(self.all(&sql, (kind, session.row(0), session.last_row()), from_row)?.pop())
+        Ok(self.all(&sql, (kind.stored_name(), session.row(0), session.last_row()), from_row)?.pop())
     }
 
     pub fn has_flushed(&self, session: SessionKey, cycle: Option<DecisionNo>) -> Result<bool> {
-        let newest = self.newest_decision(session, "flush")?.map(|logged| logged.decision);
+        let newest = self.newest_decision(session, DecisionKind::Flush)?.map(|logged| logged.decision);
         Ok(matches!(newest, Some(Decision::Flush { cycle: flushed, .. }) if flushed == cycle))
     }
 
@@ -72,7 +74,10 @@ impl Transaction<'_> {
     }
 
     pub(super) fn summary_in_force(&self, session: SessionKey) -> Result<Option<(DecisionNo, Arc<Compaction>)>> {
-        let candidates = [self.newest_decision(session, "compaction")?, self.newest_decision(session, "void")?];
+        let candidates = [
+            self.newest_decision(session, DecisionKind::Compaction)?,
+            self.newest_decision(session, DecisionKind::Void)?,
+        ];
         match candidates.into_iter().flatten().max_by_key(|logged| logged.no) {
             Some(Logged { no, decision: Decision::Compaction(compaction), .. }) => Ok(Some((no, compaction))),
             Some(Logged { decision: Decision::Void { restored: Some(no) }, .. }) => {
@@ -96,7 +101,7 @@ impl Transaction<'_> {
                 Ok(is_live)
             },
         )?;
-        for kind in ["rewrite", "usage", "doubtedUsage"] {
+        for kind in [DecisionKind::Rewrite, DecisionKind::Usage, DecisionKind::DoubtedUsage] {
             decisions.extend(self.newest_decision(session, kind)?);
         }
         decisions.sort_by_key(|logged| logged.no);

@@ -2,6 +2,7 @@
 
 use super::{SessionKey, Transaction, signed};
 use crate::api::Result;
+use crate::log::DecisionKind;
 
 /// Deleting this many entries holds up no other writer for long.
 const ENTRIES_PER_PIECE: u64 = 500;
@@ -18,7 +19,7 @@ impl Transaction<'_> {
     }
 
     pub fn newest_compaction_time(&self, session: SessionKey) -> Result<Option<u64>> {
-        Ok(self.newest_decision(session, "compaction")?.map(|logged| logged.time_ms))
+        Ok(self.newest_decision(session, DecisionKind::Compaction)?.map(|logged| logged.time_ms))
     }
 
     /// Deletes a hidden session's last entries, and the session with the last of them.

@@ -9,7 +9,7 @@ use siphasher::sip::SipHasher13;
 
 use super::{SessionKey, Transaction, damaged, number_in, signed, unsigned_at};
 use crate::api::Result;
-use crate::log::Seq;
+use crate::log::{Order, Seq};
 
 /// An entry's rowid is its message's row and then the message's size, which so comes free with every match.
 const SIZE_BITS: u32 = 4;
@@ -30,12 +30,6 @@ pub struct Index {
 pub struct IndexEntry {
     rowid: i64,
     tokens: String,
-}
-
-#[derive(Clone, Copy)]
-pub enum Order {
-    NewestFirst,
-    OldestFirst,
 }
 
 impl Index {

@@ -4,17 +4,15 @@ use std::time::{Duration, Instant};
 
 use rusqlite::Connection;
 
-use super::schema::APPLICATION_ID;
-use super::{Store, failed};
+use super::schema::{APPLICATION_ID, MOST_JOURNAL_PAGES, PATIENCE};
+use super::{Store, failed, is_busy};
 use crate::api::Result;
+use crate::threads::slow;
 
 /// From this many pages on, a checkpoint between turns is worth its flushes to disk.
 const DUE_PAGES: i64 = 500;
-/// From this many, 16 MB, the write that reaches them pays for the checkpoint.
-pub(super) const MOST_PAGES: i64 = 4000;
 /// A checkpoint keeps all writers out while it waits for a reader, so it waits only this long at a time.
-const READER_PATIENCE_MS: i32 = 50;
-const PURGE_PATIENCE: Duration = Duration::from_secs(60);
+const READER_PATIENCE: Duration = Duration::from_millis(50);
 
 struct Checkpoint {
     was_blocked: bool,
@@ -30,49 +28,65 @@ fn checkpoint(connection: &Connection, mode: &str) -> Result<Checkpoint> {
 }
 
 impl Store {
-    pub fn checkpoint_if_due(&self) -> Result<()> {
-        self.connected(|connection| {
+    pub async fn checkpoint_if_due(&self) -> Result<()> {
+        self.with_journal(|connection| {
             if checkpoint(connection, "NOOP")?.pages < DUE_PAGES {
                 return Ok(());
             }
             let Checkpoint { was_blocked, pages, moved } = checkpoint(connection, "PASSIVE")?;
-            if !was_blocked && moved == pages {
-                // The next write starts the log afresh, with a flush. Let it be this idle one, and not a turn's.
-                connection.pragma_update(None, "application_id", APPLICATION_ID)?;
+            if was_blocked || moved < pages {
+                return Ok(());
             }
-            Ok(())
+            // The next write starts the journal afresh, which costs a flush. This idle write pays for it, so that no
+            // turn has to.
+            match connection.pragma_update(None, "application_id", APPLICATION_ID) {
+                Err(error) if !is_busy(&error) => Err(error.into()),
+                _ => Ok(()),
+            }
         })
+        .await
     }
 
-    /// The log starts afresh only if a checkpoint ends with no write since it began. Several busy processes leave no
-    /// such gap, so this makes one.
-    pub fn restart_journal_if_overgrown(&self) -> Result<()> {
-        self.connections.with(READER_PATIENCE_MS, |connection| {
-            if checkpoint(connection, "NOOP")?.pages < 2 * MOST_PAGES {
+    /// The journal starts afresh only after a checkpoint during which nobody wrote. Several busy processes never leave
+    /// such a gap, so this makes one.
+    pub async fn restart_journal_if_overgrown(&self) -> Result<()> {
+        self.with_journal(|connection| {
+            if checkpoint(connection, "NOOP")?.pages < 2 * MOST_JOURNAL_PAGES {
                 return Ok(());
             }
             let Checkpoint { pages, moved, .. } = checkpoint(connection, "PASSIVE")?;
-            // Writers wait while this waits for readers, so a reader that is far behind is left alone.
+            // Writers wait while a restart waits for readers, so there is none while a reader is far behind.
             if pages - moved >= DUE_PAGES {
                 return Ok(());
             }
             checkpoint(connection, "RESTART").map(drop)
         })
+        .await
     }
 
-    /// Empties the write-ahead log, which still holds the pages of whatever was just deleted.
-    pub fn purge_journal(&self) -> Result<()> {
-        self.connections.with(READER_PATIENCE_MS, |connection| {
-            let deadline = Instant::now() + PURGE_PATIENCE;
-            while checkpoint(connection, "TRUNCATE")?.was_blocked {
-                if Instant::now() > deadline {
-                    return Err(failed(
-                        "the session is deleted, but another program keeps reading, so its text stays in the files until the next delete",
-                    ));
-                }
-                std::thread::sleep(Duration::from_millis(READER_PATIENCE_MS as u64));
+    /// Empties the journal, which still holds the pages of whatever was just deleted.
+    pub async fn purge_journal(&self) -> Result<()> {
+        let deadline = Instant::now() + PATIENCE;
+        while self.with_journal(|connection| checkpoint(connection, "TRUNCATE")).await?.was_blocked {
+            if Instant::now() > deadline {
+                return Err(self.connections.close_all(failed(
+                    "the session is deleted, but another program keeps reading, so its text stays in the files until the next delete",
+                )));
             }
-            Ok(())
+            tokio::time::sleep(READER_PATIENCE).await;
+        }
+        Ok(())
+    }
+
+    /// Runs a checkpoint outside any transaction, on a connection that waits a little for readers.
+    async fn with_journal<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        let connection = self.connections.lease().await?;
+        slow(async move {
+            connection.busy_timeout(READER_PATIENCE)?;
+            let outcome = work(&connection);
+            connection.busy_timeout(Duration::ZERO)?;
+            outcome.map_err(|error| connection.note_failure(error))
         })
+        .await
     }
 }

@@ -3,6 +3,7 @@
 mod claims;
 mod connections;
 mod decisions;
+mod errors;
 mod imports;
 mod index;
 mod journal;
@@ -12,20 +13,22 @@ mod schema;
 mod sessions;
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
-use parking_lot::Mutex;
-use rusqlite::{Connection, ErrorCode, OptionalExtension, Params, Row};
+use rusqlite::{OptionalExtension, Params, Row};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use tokio::sync::{Mutex, MutexGuard};
 
-use crate::api::{Error, ErrorKind, Result};
+use crate::api::Result;
 use crate::config::Durability;
-use connections::Connections;
-pub use index::{Index, IndexEntry, Order};
+use connections::{Connections, Lease};
+use errors::{damaged, failed, is_busy};
+pub use index::Index;
 pub use messages::{SeqRange, Status, Stored};
-pub use models::Knowledge;
-use schema::PATIENCE_MS;
+use schema::{BUSY_PAUSE, PATIENCE};
 
 /// A session's number in the store. It is never used again, so a cache can tell a deleted session from its successor.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -48,83 +51,104 @@ fn number_in(row: i64) -> u64 {
 
 pub struct Store {
     connections: Connections,
-    /// This process's writers queue here, where they need not poll as they do for SQLite's lock.
-    writer: Mutex<()>,
+    /// This process's writers queue here in order, so that only the first of them has to poll for SQLite's lock.
+    writers: Arc<Mutex<()>>,
 }
 
 impl Store {
     /// Touches no file.
     pub fn new(path: PathBuf, durability: Durability) -> Store {
-        Store { connections: Connections::new(path, durability), writer: Mutex::new(()) }
+        Store { connections: Connections::new(path, durability), writers: Arc::default() }
     }
 
-    /// The same file, for work that nobody waits for, and that must not bring back a store that was deleted.
+    /// The same store for work in the background, which must not create the file again after the user deleted it.
     pub fn for_housework(&self) -> Store {
-        Store { connections: self.connections.without_creating(), writer: Mutex::new(()) }
+        Store { connections: self.connections.without_creating(), writers: self.writers.clone() }
     }
 
     pub fn path(&self) -> &Path {
         &self.connections.path
     }
 
-    /// After a failure the file may be another one, so what was read under a lower count is void.
+    /// How often the store has failed. The file may have been replaced each time, so a cache is valid only while this
+    /// number stays the same.
     pub fn failures(&self) -> u64 {
         self.connections.failures.load(Relaxed)
     }
 
     /// Runs `work` on one unchanging state of the store.
-    pub fn read<T>(&self, work: impl FnOnce(&Transaction) -> Result<T>) -> Result<T> {
-        self.connected(|connection| Transaction::begin(connection, "BEGIN")?.run(work))
+    pub async fn read<T>(&self, work: impl FnOnce(&Transaction) -> Result<T>) -> Result<T> {
+        self.begin("BEGIN", None).await?.run(work)
     }
 
-    /// Runs `work` as the store's only writer, and keeps all that it wrote or, if it fails, none.
-    pub fn write<T>(&self, work: impl FnOnce(&Transaction) -> Result<T>) -> Result<T> {
-        let _only_writer = self.writer.lock();
-        self.connected(|connection| Transaction::begin(connection, BEGIN_WRITING)?.run(work))
+    /// Runs `work` as the store's only writer. All that it wrote is kept or, if it fails, none.
+    pub async fn write<T>(&self, work: impl FnOnce(&Transaction) -> Result<T>) -> Result<T> {
+        self.begin_writing().await?.run(work)
     }
 
-    /// As [`Self::write`], but does nothing if it would have to wait for another writer.
-    pub fn write_if_free<T>(&self, work: impl FnOnce(&Transaction) -> Result<T>) -> Result<Option<T>> {
-        let Some(_only_writer) = self.writer.try_lock() else { return Ok(None) };
-        self.connections.with(0, |connection| match Transaction::begin(connection, BEGIN_WRITING) {
-            Err(error) if is_busy(&error) => Ok(None),
-            transaction => transaction?.run(work).map(Some),
-        })
+    /// Waits until this task is the store's only writer.
+    pub async fn begin_writing(&self) -> Result<Transaction<'_>> {
+        let turn = self.writers.lock().await;
+        // A deferred transaction would fail at its first write, if another process had written since it began.
+        self.begin("BEGIN IMMEDIATE", Some(turn)).await
     }
 
-    fn connected<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
-        self.connections.with(PATIENCE_MS, work)
-    }
-}
-
-/// A deferred transaction that turns to writing fails at once if another process wrote first.
-const BEGIN_WRITING: &str = "BEGIN IMMEDIATE";
-
-/// The store's queries, each in the file of its table. Dropped before its commit, it rolls back.
-pub struct Transaction<'a>(&'a Connection);
-
-impl Drop for Transaction<'_> {
-    fn drop(&mut self) {
-        if !self.0.is_autocommit() {
-            // If even this fails, the next BEGIN reports it.
-            let _ = self.0.execute_batch("ROLLBACK");
+    /// While another process holds the lock, the task sleeps and its thread serves other requests.
+    async fn begin<'a>(&'a self, sql: &str, turn: Option<MutexGuard<'a, ()>>) -> Result<Transaction<'a>> {
+        let transaction = Transaction { connection: self.connections.lease().await?, _turn: turn };
+        let mut waiting_since = None;
+        loop {
+            match transaction.try_begin(sql) {
+                Ok(version) => {
+                    let is_current = schema::check_still_current(&transaction.connection, version);
+                    return is_current.map_err(|error| self.connections.close_all(error)).map(|()| transaction);
+                }
+                Err(error)
+                    if is_busy(&error) && waiting_since.get_or_insert_with(Instant::now).elapsed() < PATIENCE =>
+                {
+                    transaction.roll_back();
+                    tokio::time::sleep(BUSY_PAUSE).await;
+                }
+                Err(error) => return Err(self.connections.close_all(error.into())),
+            }
         }
     }
 }
 
+/// An open transaction. Its queries are in the file of their table. It rolls back if it is dropped before its commit.
+pub struct Transaction<'a> {
+    connection: Lease<'a>,
+    _turn: Option<MutexGuard<'a, ()>>,
+}
+
+impl Drop for Transaction<'_> {
+    fn drop(&mut self) {
+        self.roll_back();
+    }
+}
+
 impl Transaction<'_> {
-    fn begin<'a>(connection: &'a Connection, sql: &str) -> rusqlite::Result<Transaction<'a>> {
-        connection.prepare_cached(sql)?.execute([]).map(|_| Transaction(connection))
+    /// Runs `work`, and commits if it succeeds.
+    pub fn run<T>(self, work: impl FnOnce(&Transaction) -> Result<T>) -> Result<T> {
+        let outcome = work(&self).and_then(|value| self.execute("COMMIT", []).map(|_| value));
+        outcome.map_err(|error| self.connection.note_failure(error))
     }
 
-    fn run<T>(self, work: impl FnOnce(&Transaction) -> Result<T>) -> Result<T> {
-        schema::check_still_current(&self)?;
-        let outcome = work(&self)?;
-        self.execute("COMMIT", []).map(|_| outcome)
+    /// Returns the store's format. Reading it takes the lock of a read, so no later query can find the store busy.
+    fn try_begin(&self, sql: &str) -> rusqlite::Result<u32> {
+        self.connection.prepare_cached(sql)?.execute([])?;
+        self.connection.prepare_cached("PRAGMA user_version")?.query_row([], |row| row.get(0))
+    }
+
+    fn roll_back(&self) {
+        if !self.connection.is_autocommit() {
+            // If even this fails, the next BEGIN reports it.
+            let _ = self.connection.execute_batch("ROLLBACK");
+        }
     }
 
     fn execute(&self, sql: &str, params: impl Params) -> Result<usize> {
-        Ok(self.0.prepare_cached(sql)?.execute(params)?)
+        Ok(self.connection.prepare_cached(sql)?.execute(params)?)
     }
 
     fn one<T>(
@@ -133,12 +157,12 @@ impl Transaction<'_> {
         params: impl Params,
         read: impl FnOnce(&Row) -> rusqlite::Result<T>,
     ) -> Result<Option<T>> {
-        Ok(self.0.prepare_cached(sql)?.query_row(params, read).optional()?)
+        Ok(self.connection.prepare_cached(sql)?.query_row(params, read).optional()?)
     }
 
     /// Passes each row to `visit` until it returns false.
     fn each(&self, sql: &str, params: impl Params, mut visit: impl FnMut(&Row) -> Result<bool>) -> Result<()> {
-        let mut statement = self.0.prepare_cached(sql)?;
+        let mut statement = self.connection.prepare_cached(sql)?;
         let mut rows = statement.query(params)?;
         while rows.next()?.map_or(Ok(false), &mut visit)? {}
         Ok(())
@@ -149,35 +173,6 @@ impl Transaction<'_> {
         self.each(sql, params, |row| read(row).map(|entry| found.push(entry)).map(|()| true))?;
         Ok(found)
     }
-}
-
-impl From<rusqlite::Error> for Error {
-    fn from(error: rusqlite::Error) -> Error {
-        let advice = match error.sqlite_error_code() {
-            Some(ErrorCode::DiskFull) => "Free some space, and try again",
-            Some(ErrorCode::SystemIoFailure) => "The disk may be full or failing, or a quota or size limit is reached",
-            Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen) => {
-                "The file and its folder must be writable by this user"
-            }
-            Some(ErrorCode::NotADatabase) => "Choose another path. The file was not changed",
-            Some(ErrorCode::DatabaseCorrupt) => "Restore a backup, or move it aside to start a new store",
-            Some(ErrorCode::DatabaseBusy) => "Another program has held its lock for a minute",
-            _ => return failed(error),
-        };
-        failed(format!("{error}. {advice}"))
-    }
-}
-
-fn is_busy(error: &rusqlite::Error) -> bool {
-    error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy)
-}
-
-fn failed(cause: impl std::fmt::Display) -> Error {
-    Error::new(ErrorKind::StoreFailed, cause.to_string())
-}
-
-fn damaged(cause: impl std::fmt::Display) -> Error {
-    failed(format!("an entry is damaged ({cause})"))
 }
 
 fn to_json(value: &impl Serialize) -> Result<String> {

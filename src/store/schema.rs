@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
-use rusqlite::{Connection, MAIN_DB, OpenFlags};
+use rusqlite::{Connection, MAIN_DB, OpenFlags, TransactionBehavior};
 
-use super::{BEGIN_WRITING, Transaction, failed, is_busy};
+use super::errors::{failed, is_busy};
 use crate::api::Result;
 use crate::config::Durability;
 
@@ -17,17 +17,21 @@ use crate::config::Durability;
 pub(super) const APPLICATION_ID: i32 = 0x636D_7064;
 /// Step `n` takes a store from version `n` to `n + 1`. A released step never changes.
 const MIGRATIONS: [&str; 1] = [include_str!("migrations/1.sql")];
-const BUSY_PAUSE: Duration = Duration::from_millis(1);
-/// How many of those pauses a lock is waited for.
-pub(super) const PATIENCE_MS: i32 = 60_000;
+/// A lock that another process holds is tried again after this pause, until the patience has run out.
+pub(super) const BUSY_PAUSE: Duration = Duration::from_millis(1);
+pub(super) const PATIENCE: Duration = Duration::from_secs(60);
+/// The write that takes the journal past this many pages, 16 MB, also checkpoints it.
+pub(super) const MOST_JOURNAL_PAGES: i64 = 4000;
 
+/// Opening may wait for other processes. The connection that it returns reports a busy store at once.
 pub(super) fn open(path: &Path, durability: Durability) -> Result<Connection> {
     let mut connection =
         Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
     // SQLite's own handler backs off to 100 ms, which lets busier processes starve this one.
     connection.busy_handler(Some(wait_briefly))?;
     connection.set_prepared_statement_cache_capacity(64);
-    // Reading would leave read-only journal files behind, which outlast the cure.
+    // Even a read would create read-only journal files, and those would block the store after the user has made it
+    // writable.
     if connection.is_readonly(MAIN_DB)? {
         return Err(failed("it is read-only. The file and its folder must be writable by this user"));
     }
@@ -37,7 +41,8 @@ pub(super) fn open(path: &Path, durability: Durability) -> Result<Connection> {
     connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
     #[cfg(unix)]
     if version == 0 {
-        // The empty file may be the host's. A file system without modes refuses, and is no less private for it.
+        // The host may have created the empty file with wider permissions. Some file systems have no modes, so a
+        // failure is ignored.
         let _ = std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o600));
     }
     use_wal(&connection)?;
@@ -46,17 +51,18 @@ pub(super) fn open(path: &Path, durability: Durability) -> Result<Connection> {
     connection.pragma_update(None, "fullfsync", durability == Durability::Power)?;
     // Freed space is zeroed, so that no copy of a deleted message stays behind in it.
     connection.pragma_update(None, "secure_delete", true)?;
-    connection.pragma_update(None, "wal_autocheckpoint", super::journal::MOST_PAGES)?;
+    connection.pragma_update(None, "wal_autocheckpoint", MOST_JOURNAL_PAGES)?;
     connection.pragma_update(None, "journal_size_limit", 16 << 20)?;
     if version < MIGRATIONS.len() {
-        migrate(&connection)?;
+        migrate(&mut connection)?;
     }
+    connection.busy_timeout(Duration::ZERO)?;
     Ok(connection)
 }
 
-pub(super) fn wait_briefly(attempts: i32) -> bool {
+fn wait_briefly(attempts: i32) -> bool {
     std::thread::sleep(BUSY_PAUSE);
-    attempts < PATIENCE_MS
+    BUSY_PAUSE * attempts.unsigned_abs() < PATIENCE
 }
 
 /// Makes an empty file if there is none. SQLite gives its journal the permissions of the store itself.
@@ -93,12 +99,13 @@ fn version(connection: &Connection) -> Result<usize> {
     }
 }
 
-/// A newer compactd may upgrade the store while this one has it open.
-pub(super) fn check_still_current(store: &Transaction) -> Result<()> {
-    match store.one("PRAGMA user_version", [], |row| row.get::<_, u32>(0))? {
-        Some(version) if version as usize == MIGRATIONS.len() => Ok(()),
-        _ => version(store.0).and(Err(failed("its format changed while it was open. Try again"))),
+/// Fails if a newer compactd has upgraded the store while this one had it open.
+pub(super) fn check_still_current(connection: &Connection, found_version: u32) -> Result<()> {
+    if found_version as usize == MIGRATIONS.len() {
+        return Ok(());
     }
+    version(connection)?;
+    Err(failed("its format changed while it was open. Try again"))
 }
 
 /// When two processes switch a new file at once, SQLite refuses one of them without calling its busy handler.
@@ -112,13 +119,13 @@ fn use_wal(connection: &Connection) -> Result<()> {
     unreachable!("the attempts are bounded")
 }
 
-fn migrate(connection: &Connection) -> Result<()> {
-    let transaction = Transaction::begin(connection, BEGIN_WRITING)?;
-    // Another process may have done it while this one waited.
-    for step in &MIGRATIONS[version(connection)?..] {
-        connection.execute_batch(step)?;
+fn migrate(connection: &mut Connection) -> Result<()> {
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    // Another process may have migrated the store while this one waited for the lock.
+    for step in &MIGRATIONS[version(&transaction)?..] {
+        transaction.execute_batch(step)?;
     }
-    connection.pragma_update(None, "application_id", APPLICATION_ID)?;
-    connection.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?;
-    transaction.execute("COMMIT", []).map(drop)
+    transaction.pragma_update(None, "application_id", APPLICATION_ID)?;
+    transaction.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?;
+    Ok(transaction.commit()?)
 }

@@ -2,13 +2,14 @@
 
 use super::{SessionKey, Transaction, damaged, number_in, signed, unsigned_at};
 use crate::api::{Result, SessionInfo};
+use crate::log::DecisionKind;
 use crate::log::{Decision, Head, LiveLog, Setup};
 
 impl Transaction<'_> {
     /// A session without a name stays hidden until it is given one.
     pub fn create_session(&self, name: Option<&str>, now_ms: u64) -> Result<SessionKey> {
         self.execute("INSERT INTO sessions (name, created_ms) VALUES (?, ?)", (name, signed(now_ms)))?;
-        Ok(SessionKey(self.0.last_insert_rowid()))
+        Ok(SessionKey(self.connection.last_insert_rowid()))
     }
 
     pub fn find_session(&self, name: &str) -> Result<Option<SessionKey>> {
@@ -30,7 +31,7 @@ impl Transaction<'_> {
     }
 
     pub fn setup(&self, session: SessionKey) -> Result<Setup> {
-        match self.newest_decision(session, "setup")?.map(|logged| logged.decision) {
+        match self.newest_decision(session, DecisionKind::Setup)?.map(|logged| logged.decision) {
             Some(Decision::Setup(setup)) => Ok(*setup),
             _ => Err(damaged("a session has no setup")),
         }

@@ -3,7 +3,7 @@
 use crate::compaction::quoting::{clip, defuse};
 use crate::context::Group;
 use crate::log::{Message, Seq};
-use crate::message::{Kind, Part, Role, json};
+use crate::message::{Kind, Part, Role, arguments};
 use crate::text;
 use crate::tokens;
 
@@ -38,9 +38,12 @@ impl Block {
         let name = |tool: &str| text::one_line(&tool.replace(['"', '<', '>'], ""), 64);
         let spoken = |message: &Message, index: usize, part: &Part| match &part.kind {
             Kind::Reasoning(_) => None,
-            Kind::Call { name: tool, .. } => {
-                Some(turn(message, part, format!("assistant, calling {}", name(tool)), &json::unescaped(&part.text)))
-            }
+            Kind::Call { name: tool, .. } => Some(turn(
+                message,
+                part,
+                format!("assistant, calling {}", name(tool)),
+                &arguments::with_keys(&part.text),
+            )),
             Kind::Result { .. } if message.seq != group.first_seq() || !group.orphans.contains(&index) => None,
             Kind::Result { .. } => Some(turn(message, part, "tool".to_owned(), &part.text)),
             _ if part.is_blank_text() => None,

@@ -1,7 +1,15 @@
-//! Has a model write a summary's narrative: builds its input, calls it, and audits its answer.
+//! Has a model write a summary's narrative: chooses the model, builds its input, calls it, and audits its answer.
 
-pub mod audit;
-pub mod call;
-pub mod chunks;
-pub mod prompts;
-pub mod summarizer;
+mod audit;
+mod call;
+mod chunks;
+mod condense;
+mod input;
+mod memory_notes;
+mod prompts;
+mod summarizer;
+
+pub use condense::{RecentNotes, Summarizing};
+pub use input::{Backlog, SummaryInput};
+pub use memory_notes::take_memory_notes;
+pub use summarizer::{DIGEST, Summarizer, choose, endpoint, is_expected};

@@ -1,8 +1,14 @@
-//! The model that writes a session's narratives.
+//! Chooses the model that writes a session's narratives.
 
+use crate::config::Config;
+use crate::context::Fixed;
 use crate::log::{Failure, FailureCause};
 use crate::models::ModelName;
-use crate::provider::ModelClient;
+use crate::provider::{Endpoint, ModelClient};
+
+/// The names that stand for no model, and for the host's own.
+pub const DIGEST: &str = "digest";
+const CLIENT: &str = "client";
 
 pub struct Summarizer {
     /// `client`, or the model.
@@ -19,4 +25,72 @@ impl Summarizer {
     pub fn failure(&self, cause: FailureCause, message: impl Into<String>) -> Failure {
         Failure { summarizer: self.name.clone(), cause, message: message.into(), background: false }
     }
+}
+
+/// Asks the host for its own model, or for the one that is named. Gives nothing if the host has not offered any.
+type FromHost<'a> = &'a dyn Fn(Option<&str>) -> Option<Box<dyn ModelClient>>;
+
+/// The summariser that is `wanted`, or else the one that the settings give. None means the digest.
+pub fn choose(
+    fixed: &Fixed,
+    config: &Config,
+    wanted: Option<&str>,
+    from_host: FromHost,
+) -> Result<Option<Summarizer>, Failure> {
+    let hosts = |asked: Option<&str>| {
+        let client = from_host(asked)?;
+        let model = asked.and_then(|name| ModelName::parse(name).ok()).unwrap_or_else(|| fixed.model.clone());
+        Some(Summarizer { name: CLIENT.to_owned(), is_local: model.is_local_server(), model, client, is_host: true })
+    };
+    let unusable = |name: &str, message: String| Failure {
+        summarizer: name.to_owned(),
+        cause: FailureCause::NotConfigured,
+        message,
+        background: false,
+    };
+    match wanted.or(fixed.settings.compaction.model.as_deref()) {
+        None => Ok(hosts(None).or_else(|| Some(at_endpoint(&fixed.model, endpoint(config, &fixed.model)?.ok()?)))),
+        Some(DIGEST) => Ok(None),
+        Some(CLIENT) => {
+            let problem = "the host did not declare `capabilities.summarizer` in `initialize`";
+            hosts(None).map(Some).ok_or_else(|| unusable(CLIENT, problem.to_owned()))
+        }
+        // The host may know a model that we cannot reach, or an alias that we cannot read.
+        Some(name) => match configured(config, name) {
+            Ok(summarizer) => Ok(Some(summarizer)),
+            Err(problem) => hosts(Some(name)).map(Some).ok_or_else(|| unusable(name, problem)),
+        },
+    }
+}
+
+/// Whether a compaction would try to ask a model. Every turn needs to know, so unlike [`choose`] this builds no client.
+pub fn is_expected(fixed: &Fixed, config: &Config, host_offers: bool) -> bool {
+    match fixed.settings.compaction.model.as_deref() {
+        Some(name) => name != DIGEST,
+        None => host_offers || config.models.providers.contains_key(&fixed.model.provider),
+    }
+}
+
+fn configured(config: &Config, name: &str) -> Result<Summarizer, String> {
+    let model = ModelName::parse(name)?;
+    let provider = &model.provider;
+    let endpoint = endpoint(config, &model).ok_or_else(|| {
+        format!("the config does not name the provider `{provider}` under `models.providers`, so nothing is sent to it")
+    })?;
+    Ok(at_endpoint(&model, endpoint?))
+}
+
+fn at_endpoint(model: &ModelName, endpoint: Endpoint) -> Summarizer {
+    let is_local = endpoint.is_local();
+    Summarizer { name: model.to_string(), model: model.clone(), is_local, client: Box::new(endpoint), is_host: false }
+}
+
+/// The way to a model, if the config names its provider: under `models.providers`, or in one of its own models.
+pub fn endpoint(config: &Config, model: &ModelName) -> Option<Result<Endpoint, String>> {
+    if let Some(provider) = config.models.providers.get(&model.provider) {
+        return Some(Endpoint::new(model, provider));
+    }
+    let compaction = &config.agents.defaults.compaction;
+    let mut named = [&compaction.model, &compaction.memory_flush.model].into_iter().flatten();
+    named.any(|name| ModelName::parse(name).as_ref() == Ok(model)).then(|| Endpoint::new(model, &Default::default()))
 }

@@ -5,7 +5,7 @@ use std::ops::{Add, AddAssign};
 
 use serde::{Deserialize, Serialize};
 
-use crate::message::Format;
+use crate::message::{ByReasoning, Format};
 use crate::models::{Traits, Vendor};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -87,11 +87,8 @@ pub struct Framing {
 impl Framing {
     /// Those of OpenAI's plain messages are documented. The others are read from billed requests.
     pub fn of(traits: &Traits, format: Format) -> Framing {
-        let openai_toolset = match format {
-            Format::OpenaiChat if traits.reasons => 99,
-            Format::OpenaiChat => 17,
-            _ => 12,
-        };
+        let ByReasoning { reasoning, plain } = format.dialect().rules().openai_toolset_tokens;
+        let openai_toolset = if traits.reasons { reasoning } else { plain };
         match traits.vendor {
             Vendor::OpenAi => Framing { request: 3, message: 4, call: 5, result: 4, toolset: openai_toolset },
             Vendor::Anthropic => Framing { request: 4, message: 3, call: 34, result: 10, toolset: 490 },

@@ -98,10 +98,6 @@ pub fn spool(mut stream: impl io::Read) -> io::Result<File> {
 }
 
 impl Transcript {
-    pub fn open(path: &Path, overrides: &Overrides) -> Result<Transcript> {
-        Transcript::read(open_file(path)?, overrides)
-    }
-
     /// Tells the kind from the content. What is written to the source after this call is not read.
     pub fn read(source: impl Source, overrides: &Overrides) -> Result<Transcript> {
         let mut input = Input::new(source)?;

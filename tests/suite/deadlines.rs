@@ -3,10 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use compactd::api::SessionEvent;
-use compactd::config::Config;
-use compactd::engine::{Engine, Host};
-use compactd::provider::{CallError, Completion, ModelClient, Prompt};
+use compactd::testing::{CallError, Completion, Config, Engine, Host, ModelClient, Prompt, SessionEvent};
 use futures_util::future::BoxFuture;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};

@@ -4,6 +4,7 @@ mod cli;
 mod deadlines;
 mod formats;
 mod import;
+mod layers;
 mod mock_provider;
 mod overflow_story;
 mod providers;

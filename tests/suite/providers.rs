@@ -4,9 +4,9 @@ use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 
-use compactd::config::providers::ProviderConfig;
-use compactd::models::{ErrorClass, ModelName};
-use compactd::provider::{CallError, Completion, Endpoint, ModelClient, Prompt, Purpose};
+use compactd::testing::{
+    CallError, Completion, Endpoint, ErrorClass, ModelClient, ModelName, Prompt, ProviderConfig, Purpose,
+};
 use serde_json::{Value, json};
 
 use crate::mock_provider::{KEY, Kind, MockProvider, Reply};

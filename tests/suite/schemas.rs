@@ -22,5 +22,5 @@ fn the_openrpc_document_is_what_the_server_serves() {
 
 #[test]
 fn the_config_schema_matches_the_types() {
-    check("config.schema.json", &compactd::rpc::openrpc::config_schema());
+    check("config.schema.json", &compactd::testing::config_schema());
 }

@@ -217,7 +217,7 @@ fn a_model_pages_through_a_huge_message_within_its_bound() {
     let (mut read, mut offset) = (String::new(), Some(0));
     while let Some(at) = offset {
         let answer = recall(&mut server, "s", "history_get", json!({"handle": "#3", "offset": at}));
-        assert!(compactd::tokens::count(&answer) <= 2000);
+        assert!(compactd::testing::count_tokens(&answer) <= 2000);
         let page = answer.strip_prefix("#3 (tool):\n").unwrap();
         let (text, more) = page.split_once("\n[This was").unwrap_or((page, ""));
         read += text;
@@ -246,7 +246,7 @@ fn a_models_search_fits_a_small_window() {
     let mut server = holding(&vec![build_log(20); 10]);
     server.call("session.open", json!({"sessionId": "s", "contextWindow": 4000}));
     let answer = recall(&mut server, "s", "history_search", json!({"query": "unit_7.c"}));
-    assert!(answer.contains("unit_7.c") && compactd::tokens::count(&answer) <= 400, "{answer}");
+    assert!(answer.contains("unit_7.c") && compactd::testing::count_tokens(&answer) <= 400, "{answer}");
 }
 
 #[test]

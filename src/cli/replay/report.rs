@@ -6,9 +6,10 @@ use serde_with::skip_serializing_none;
 
 use super::bill::{Bill, Sent, Tariff};
 use super::chart;
+use crate::api::SummarizerUsage;
 use crate::api::{SkippedLines, TranscriptKind};
 use crate::cli::screen::count;
-use crate::log::{Setup, SummarizerUsage};
+use crate::log::Setup;
 use crate::report::{change, paragraphs, percent};
 use crate::text::{one_line, thousands};
 use crate::transcript::Transcript;

@@ -118,7 +118,7 @@ impl Track<'_> {
             }
             Decision::Rewind { to } => self.engine.rewind(RewindParams { session_id, to: *to, now_ms }).await.map(drop),
             Decision::Mark { seqs, mark } if !seqs.is_empty() => {
-                self.engine.mark(MarkParams { session_id, seq: seqs[0], mark: *mark, now_ms }).await.map(drop)
+                self.engine.mark(MarkParams { session_id, seq: seqs[0], mark: (*mark).into(), now_ms }).await.map(drop)
             }
             _ => Ok(()),
         }
@@ -130,7 +130,7 @@ fn fixed_content(setup: Setup) -> OpenParams {
     OpenParams {
         system: Some(setup.system),
         tools: Some(setup.tools),
-        files: Some(Some(setup.files)),
+        files: Some(Some(setup.files.into_iter().map(Into::into).collect())),
         recall_tools: Some(Some(setup.recall_tools)),
         ..OpenParams::default()
     }

@@ -10,17 +10,8 @@ use crate::context::Context;
 use crate::engine::Engine;
 use crate::engine::cache::Access;
 use crate::engine::session::Session;
-use crate::log::{Decision, FailureCause};
-use crate::models::Limits;
-use crate::provider::Purpose;
-use crate::summarize::audit;
-use crate::summarize::call::{CallFailure, Caller};
-use crate::summarize::chunks::{self, Block};
-use crate::summarize::prompts;
-use crate::summarize::summarizer::Summarizer;
-use crate::text::secrets;
-
-const NOTES_TOKENS: u64 = 2000;
+use crate::log::Decision;
+use crate::summarize::{Summarizer, take_memory_notes};
 
 impl Engine {
     /// Starts this cycle's flush in the background, if the session has one and has not had it yet.
@@ -54,18 +45,18 @@ impl Engine {
     ) -> Result<Option<String>> {
         self.probe(&summarizer.model).await;
         let cycle = context.summary.as_ref().map(|summary| summary.no);
-        let started = self.write(access, |session| {
-            if session.store.has_flushed(session.key, cycle)? {
-                return Ok(None);
-            }
-            session.log(Decision::Flush { model: summarizer.name.clone(), cycle })?;
-            Ok(Some((session.window_of(&context.fixed.model)?.limits.input, session.limits_of(summarizer))))
-        })?;
+        let started = self
+            .write(access, |session| {
+                if session.store.has_flushed(session.key, cycle)? {
+                    return Ok(None);
+                }
+                session.log(Decision::Flush { model: summarizer.name.clone(), cycle })?;
+                Ok(Some((session.window_of(&context.fixed.model)?.limits.input, session.limits_of(summarizer))))
+            })
+            .await?;
         let Some((window, limits)) = started else { return Ok(None) };
-        let blocks = chunks::newest_within(context.groups(), window / 4, 2 * window);
-        let caller = Caller::new(summarizer, &context.fixed.settings.compaction, None, None);
         let notes = match limits {
-            Ok(limits) => take_notes(caller, limits, &blocks).await.map_err(CallFailure::into_failure),
+            Ok(limits) => take_memory_notes(summarizer, limits, context, window).await,
             Err(failure) => Err(failure),
         };
         Ok(Some(match notes {
@@ -82,24 +73,6 @@ impl Engine {
             },
         }))
     }
-}
-
-async fn take_notes(caller: Caller<'_>, limits: Limits, blocks: &[Block]) -> std::result::Result<String, CallFailure> {
-    let sizes = caller.sizes(limits, NOTES_TOKENS, prompts::MEMORY_FLUSH)?;
-    let mut notes = String::new();
-    for chunk in chunks::pack(blocks, sizes.chunk) {
-        let answer = caller
-            .call(Purpose::MemoryFlush, prompts::MEMORY_FLUSH.to_owned(), prompts::request(&chunk, None), sizes)
-            .await?;
-        if answer.refused || answer.cut_off || audit::is_refusal(&answer.text) {
-            return Err(caller.fail(FailureCause::Audit, "its notes were a refusal, or cut off"));
-        }
-        let bare = answer.text.trim_matches(|c: char| !c.is_alphanumeric());
-        if !bare.is_empty() && !bare.eq_ignore_ascii_case(prompts::NO_REPLY) {
-            notes += &format!("{}\n\n", secrets::redact(answer.text.trim()));
-        }
-    }
-    Ok(notes)
 }
 
 fn append_notes(folder: &Path, now_ms: u64, notes: &str) -> io::Result<PathBuf> {

@@ -1,6 +1,6 @@
 //! Work that no request waits for.
 
-pub mod drafts;
+mod drafts;
 pub mod indexing;
 mod memory_flush;
 pub mod upkeep;

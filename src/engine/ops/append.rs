@@ -7,17 +7,17 @@ use serde_json::value::RawValue;
 
 use super::open::check_id;
 use crate::api::{AppendParams, AppendResult, Error, ErrorKind, Result};
-use crate::context::{Cursor, Group};
+use crate::context::{Budget, Cursor, Group, Meter, Rewriting, SignedReasoning};
+use crate::engine::Engine;
 use crate::engine::cache::Access;
-use crate::engine::replies::AboutReply;
-use crate::engine::replies::Replies;
 use crate::engine::session::Session;
-use crate::engine::{Engine, commit, step_aside};
 use crate::log::{Decision, Mark, Message, RewriteCause, Seq};
 use crate::message::json::{Raw, minify};
 use crate::message::{Format, Role, same_message};
-use crate::policy::shorten;
+use crate::policy::replies::{AboutReply, Replies};
+use crate::policy::{providers_compaction, shorten};
 use crate::store::SeqRange;
+use crate::threads::slow_if;
 use crate::tokens::Usage;
 
 /// Counting more than this takes long enough to hold up other sessions.
@@ -26,23 +26,23 @@ const QUICK_BYTES: usize = 256 << 10;
 impl Engine {
     pub async fn append(self: &Arc<Self>, params: AppendParams) -> Result<AppendResult> {
         let access = self.for_change(&params.session_id, params.now_ms).await;
+        slow_if(is_large(&params.messages), self.append_to(&access, params)).await
+    }
+
+    async fn append_to(&self, access: &Access, params: AppendParams) -> Result<AppendResult> {
         if params.messages.is_empty() {
             return Err(Error::invalid_param("messages", "must hold at least one message"));
         }
         params.key.as_deref().map_or(Ok(()), |key| check_id("key", key))?;
         let usage = read_usage(params.usage.as_ref())?;
-        // A cursor that makes no sense names no prompt that we know to stand.
-        let prompt = params
-            .cursor
-            .map(|cursor| Cursor::parse(&cursor).unwrap_or(Cursor { length: usize::MAX, ..Cursor::default() }));
-        step_aside_if_large(&params.messages).await;
-        let format = self.format(&access)?;
+        let prompt = params.cursor.map(|cursor| Cursor::parse(&cursor).unwrap_or(Cursor::UNKNOWN));
+        let format = self.format(access).await?;
         let messages = read_messages(format, "messages", params.messages.into_iter().map(minify).enumerate())?;
         let aborted = params.aborted == Some(true);
         let about = AboutReply { usage, prompt, model: params.model, aborted, recorded: false };
         let result =
             |seqs: SeqRange, duplicate| AppendResult { first_seq: *seqs.start(), last_seq: *seqs.end(), duplicate };
-        self.write_in_turn(&access, |session| {
+        self.write(access, |session| {
             if let Some(key) = &params.key
                 && let Some(seqs) = session.store.keyed_append(session.key, key)?
             {
@@ -60,17 +60,17 @@ impl Engine {
         .await
     }
 
-    /// Lets messages be read and counted before the store is locked.
-    pub(in crate::engine) fn format(&self, access: &Access) -> Result<Format> {
-        let cached = access.slot.cached.lock().as_ref().map(|cached| cached.context.fixed.setup.format);
-        cached.map_or_else(|| self.read(access, |session| Ok(session.context.fixed.setup.format)), Ok)
+    /// The session's format, so that messages can be read and counted before the store is locked.
+    pub(super) async fn format(&self, access: &Access) -> Result<Format> {
+        if let Some(cached) = &*access.slot.cached.lock().await {
+            return Ok(cached.context.fixed.setup.format);
+        }
+        self.read(access, |session| Ok(session.context.fixed.setup.format)).await
     }
 }
 
-pub async fn step_aside_if_large(messages: &[Box<RawValue>]) {
-    if messages.iter().map(|message| message.get().len()).sum::<usize>() > QUICK_BYTES {
-        step_aside().await;
-    }
+pub fn is_large(messages: &[Box<RawValue>]) -> bool {
+    messages.iter().map(|message| message.get().len()).sum::<usize>() > QUICK_BYTES
 }
 
 /// Usage in a shape that we do not know is ignored, since the message matters more than its count.
@@ -119,40 +119,84 @@ fn check_same(session: &Session, key: &str, seqs: &SeqRange, messages: &[Message
     ))
 }
 
+/// Stores messages, and logs all that follows from them: a cap, a rewrite, a usage report, the provider's compaction.
 pub fn store_messages(session: &mut Session, mut messages: Vec<Message>, about: AboutReply) -> Result<SeqRange> {
     let (meter, budget) = session.measures()?;
-    let (budget, first_seq) = (budget.ok(), session.context.head.last_seq + 1);
+    let budget = budget.ok();
+    let first_seq = session.context.head.last_seq + 1;
     for (message, seq) in messages.iter_mut().zip(first_seq..) {
         (message.seq, message.time_ms) = (seq, session.now_ms);
     }
-    let replies = Replies::note(session, &meter, &mut messages, &about);
-    let shown = session.last_prompt.map(|prompt| prompt.cursor).filter(|cursor| session.context.starts_with(cursor));
-    let previous_reply = session.context.groups().iter().rposition(|group| group.role() == Role::Assistant);
+    let replies = Replies::note(session.context, &meter, *session.last_prompt, &mut messages, &about);
+    let cap_threshold = budget.filter(|_| !about.recorded).map(|budget| budget.threshold);
+    let changed_sent_prompt = extend_view(session, messages, &meter, cap_threshold)?;
 
-    messages.iter().try_for_each(|message| session.store.insert_message(session.key, message))?;
-    let first_changed = session.context.extend(messages.into_iter().map(Arc::new));
-    pin_new_members(session, first_changed)?;
-    let threshold = budget.filter(|_| !about.recorded).map(|budget| budget.threshold);
-    if let Some(cap) = threshold.and_then(|threshold| shorten::cap(session.context, &meter, threshold, first_changed)) {
-        session.log(cap)?;
-    }
-
-    let context = &*session.context;
-    let is_late = shown.is_some_and(|shown| !context.starts_with(&shown))
-        || previous_reply.is_some_and(|reply| first_changed < reply);
-    let is_stale = replies.as_ref().is_some_and(|replies| replies.have_void_reasoning(context));
-    let billed_prompt = replies.as_ref().and_then(|replies| replies.billed_prompt(context));
-    if is_late || is_stale {
-        let cause = if is_late { RewriteCause::LateResult } else { RewriteCause::StaleReply };
-        session.log(context.rewrite(cause, false, is_stale || context.fixed.traits.binds_reasoning))?;
+    // This has to be asked before the rewrite is logged, which may take the reply's reasoning out of the view.
+    let billed_prompt = replies.as_ref().and_then(|replies| replies.billed_prompt(session.context));
+    let has_void_reasoning = replies.as_ref().is_some_and(|replies| replies.have_void_reasoning(session.context));
+    if changed_sent_prompt || has_void_reasoning {
+        let cause = if changed_sent_prompt { RewriteCause::LateResult } else { RewriteCause::StaleReply };
+        let reasoning = if has_void_reasoning { SignedReasoning::Drop } else { SignedReasoning::DropIfBound };
+        session.log_rewrite(Rewriting::of(cause).with(reasoning))?;
     }
     if let Some(replies) = replies {
-        let window = budget.map_or(u64::MAX, |budget| budget.window);
-        billed_prompt.map_or(Ok(()), |prompt| replies.take_report(session, &meter, &prompt, window))?;
+        if let Some(prompt) = billed_prompt {
+            log_usage(session, &meter, budget, &replies, &prompt, about.recorded)?;
+        }
         session.last_prompt.iter_mut().for_each(|prompt| prompt.answered = true);
     }
-    commit::follow_providers_compaction(session, first_seq)?;
+    if let Some(compaction) =
+        budget.and_then(|budget| providers_compaction(session.context, &meter, &budget, first_seq))
+    {
+        // The provider's own compaction leaves the reasoning after it valid.
+        session.log_compaction(compaction, Rewriting::of(RewriteCause::Compaction).with(SignedReasoning::Keep))?;
+    }
     Ok(first_seq..=session.context.head.last_seq)
+}
+
+/// Adds the messages to the store and the view. Returns whether that changed a prompt that was already sent, as a late
+/// result does.
+fn extend_view(
+    session: &mut Session,
+    messages: Vec<Message>,
+    meter: &Meter,
+    cap_threshold: Option<u64>,
+) -> Result<bool> {
+    let sent = session.last_prompt.map(|prompt| prompt.cursor).filter(|cursor| session.context.starts_with(cursor));
+    let previous_reply = session.context.groups().iter().rposition(|group| group.role() == Role::Assistant);
+    for message in &messages {
+        session.store.insert_message(session.key, message)?;
+    }
+    let first_changed = session.context.extend(messages.into_iter().map(Arc::new));
+    pin_new_members(session, first_changed)?;
+    if let Some(cap) =
+        cap_threshold.and_then(|threshold| shorten::cap(session.context, meter, threshold, first_changed))
+    {
+        session.log(cap)?;
+    }
+    Ok(sent.is_some_and(|sent| !session.context.starts_with(&sent))
+        || previous_reply.is_some_and(|reply| first_changed < reply))
+}
+
+fn log_usage(
+    session: &mut Session,
+    meter: &Meter,
+    budget: Option<Budget>,
+    replies: &Replies,
+    prompt: &Cursor,
+    is_recorded: bool,
+) -> Result<()> {
+    let model = &session.context.fixed.setup.model;
+    let known = session.store.knowledge(model, session.now_ms)?.calibration;
+    let mut learned = known;
+    let window = budget.map_or(u64::MAX, |budget| budget.window);
+    let Some(report) = replies.usage_report(session.context, meter, prompt, window, &mut learned) else {
+        return Ok(());
+    };
+    if learned != known && !is_recorded {
+        session.store.save_calibration(model, &learned)?;
+    }
+    session.log(Decision::Usage(report))
 }
 
 /// A result of a pinned call is pinned with it.

@@ -6,22 +6,24 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::append::read_messages;
-use super::compact::Job;
 use super::prune;
 use crate::api::{AssembleParams, AssembleResult, Error, ErrorKind, Event, EventType, Result};
 use crate::context::request::Options;
-use crate::context::{Budget, Context, Cursor, Item, Meter};
-use crate::engine::background::drafts;
-use crate::engine::cache::{Access, LastPrompt};
+use crate::context::{Budget, Context, Cursor, Item, Meter, Rewriting};
+use crate::engine::Engine;
+use crate::engine::cache::Access;
+use crate::engine::compaction::CompactionJob;
 use crate::engine::session::Session;
-use crate::engine::{Engine, commit, step_aside};
 use crate::log::{DecisionNo, RewriteCause, Trigger, Verdict};
 use crate::message::json::minify;
-use crate::policy;
-use crate::policy::shorten;
+use crate::policy::replies::LastPrompt;
+use crate::policy::{Step, StepsTaken, next_step};
 use crate::report::Breakdown;
 use crate::text::thousands;
+use crate::threads::slow;
 
+/// Another process may add to the session while room is made, and then room is made again, up to this often.
+const MOST_ROUNDS: u32 = 3;
 const LONGEST_DEADLINE: Duration = Duration::from_hours(240);
 
 /// One call, and what it has done so far.
@@ -29,7 +31,8 @@ struct Assembly {
     since: Option<Cursor>,
     ephemeral: Vec<Item>,
     token_budget: Option<u64>,
-    has_pruned: bool,
+    deadline: Option<Instant>,
+    taken: StepsTaken,
     events: Vec<Event>,
     warnings: Vec<String>,
 }
@@ -43,116 +46,98 @@ impl Engine {
             since: params.since.as_deref().and_then(Cursor::parse),
             ephemeral: Vec::new(),
             token_budget: params.token_budget,
-            has_pruned: false,
+            deadline,
+            taken: StepsTaken::default(),
             events: Vec::new(),
             warnings: Vec::new(),
         };
         if let Some(messages) = params.ephemeral {
             let messages =
-                read_messages(self.format(&access)?, "ephemeral", messages.into_iter().map(minify).enumerate())?;
-            assembly.ephemeral = self.read(&access, |session| Ok(session.context.render_apart(messages)))?;
+                read_messages(self.format(&access).await?, "ephemeral", messages.into_iter().map(minify).enumerate())?;
+            assembly.ephemeral = self.read(&access, |session| Ok(session.context.render_apart(messages))).await?;
         }
-        // Another process may add to the session between two steps, so the last step checks again.
-        let mut tries_left = 3;
+        let mut rounds_left = MOST_ROUNDS;
         loop {
-            let prompt = self.read(&access, |session| {
+            let finish_if_ready = |session: &mut Session| {
                 let (meter, budget) = assembly.measures(session)?;
-                if tries_left > 0 && assembly.needs_room(session, &meter, &budget) {
+                let step = next_step(&session.situation(&meter, &budget), assembly.taken);
+                if rounds_left > 0 && !matches!(step, Step::Send) {
                     return Ok(None);
                 }
                 let result = assembly.finish(session, &meter, &budget)?;
-                self.start_background_work(&access, session, &meter, &budget);
+                if result.tokens.total >= budget.flush_threshold() {
+                    self.start_memory_flush(&access, session);
+                }
+                self.start_draft_if_due(&access, session, &meter, &budget);
                 Ok(Some(result))
-            })?;
-            if let Some(prompt) = prompt {
-                return Ok(prompt);
+            };
+            if let Some(result) = self.read(&access, finish_if_ready).await? {
+                return Ok(result);
             }
-            step_aside().await;
-            let may_try_again = self.make_room(&access, &mut assembly, deadline).await?;
-            tries_left = if may_try_again { tries_left - 1 } else { 0 };
+            let may_try_again = slow(self.make_room(&access, &mut assembly)).await?;
+            rounds_left = if may_try_again { rounds_left - 1 } else { 0 };
         }
     }
 
-    /// Caps, prunes and compacts, cheapest first. Returns whether doing it again could help.
-    async fn make_room(
-        self: &Arc<Self>,
-        access: &Access,
-        assembly: &mut Assembly,
-        deadline: Option<Instant>,
-    ) -> Result<bool> {
-        let job = self.write(access, |session| {
-            let (meter, budget) = assembly.measures(session)?;
-            if let Some(cap) = shorten::cap(session.context, &meter, budget.threshold, 0) {
-                session.log_change(cap, RewriteCause::Cap, true)?;
-            }
-            let compacts_anyway =
-                is_compaction_due(session, &meter, &budget) && meter.total(session.context) <= budget.threshold;
-            if !compacts_anyway && assembly.is_prune_due(session, &meter, &budget) {
-                let receipt = prune::round(session, &meter, &budget, true)?;
-                assembly.events.extend((receipt.trimmed + receipt.cleared > 0).then(|| receipt.into()));
-                assembly.has_pruned = true;
-            }
-            let job = is_compaction_due(session, &meter, &budget).then(|| Job {
-                due_above: Some(commit::compaction_point(session, &meter, &budget)),
-                deadline,
-                ephemeral: meter.ephemeral,
-                token_budget: assembly.token_budget,
-                ..Job::new(Trigger::Threshold)
-            });
+    /// Takes the steps that the policy asks for. Returns whether doing it again could help.
+    async fn make_room(self: &Arc<Self>, access: &Access, assembly: &mut Assembly) -> Result<bool> {
+        let cheap_steps = |session: &mut Session| {
+            let job = assembly.cap_and_prune(session)?;
             if job.is_some() {
                 self.start_memory_flush(access, session);
             }
             Ok(job)
-        })?;
-        let Some(job) = job else { return Ok(true) };
-        match self.run_compaction(access, &job).await {
+        };
+        let Some(job) = self.write(access, cheap_steps).await? else { return Ok(true) };
+        let error = match self.run_compaction(access, &job).await {
             Ok(receipt) => {
-                let lands = receipt.compacted && job.due_above.is_some_and(|point| receipt.tokens_after <= point);
+                let is_small_enough = job.due_above.is_some_and(|point| receipt.tokens_after <= point);
+                let may_try_again = receipt.compacted && is_small_enough;
                 assembly.events.extend(receipt.compacted.then(|| receipt.into()));
-                Ok(lands)
+                return Ok(may_try_again);
             }
-            Err(error)
-                if error.kind == ErrorKind::SummarizerFailed
-                    && self.read(access, |session| assembly.leaves_room(session))? =>
-            {
-                assembly.warnings.push(error.message);
-                Ok(false)
-            }
-            Err(error)
-                if error.kind == ErrorKind::DoesNotFit
-                    && self.read(access, |session| assembly.leaves_room(session))? =>
-            {
-                Ok(false)
-            }
-            Err(error) => Err(error),
+            Err(error) => error,
+        };
+        // A prompt above the threshold can still be sent, as long as it leaves room for the output.
+        let is_bearable = matches!(error.kind, ErrorKind::SummarizerFailed | ErrorKind::DoesNotFit);
+        if !is_bearable || !self.read(access, |session| assembly.leaves_room(session)).await? {
+            return Err(error);
         }
+        if error.kind == ErrorKind::SummarizerFailed {
+            assembly.warnings.push(error.message);
+        }
+        Ok(false)
     }
-
-    fn start_background_work(self: &Arc<Self>, access: &Access, session: &Session, meter: &Meter, budget: &Budget) {
-        let total = meter.total(session.context);
-        if total >= budget.flush_threshold() {
-            self.start_memory_flush(access, session);
-        }
-        if drafts::is_due(session, meter, budget) {
-            self.start_draft(access, *budget);
-        }
-    }
-}
-
-fn is_compaction_due(session: &Session, meter: &Meter, budget: &Budget) -> bool {
-    session.context.fixed.settings.compaction.enabled
-        && meter.total(session.context) > commit::compaction_point(session, meter, budget)
 }
 
 impl Assembly {
-    fn needs_room(&self, session: &Session, meter: &Meter, budget: &Budget) -> bool {
-        is_compaction_due(session, meter, budget)
-            || self.is_prune_due(session, meter, budget)
-            || shorten::cap(session.context, meter, budget.threshold, 0).is_some()
-    }
-
-    fn is_prune_due(&self, session: &Session, meter: &Meter, budget: &Budget) -> bool {
-        !self.has_pruned && policy::prune::is_due(session.context, meter, budget, session.now_ms)
+    /// Takes the steps that need no model, and returns the compaction that is still due after them.
+    fn cap_and_prune(&mut self, session: &mut Session) -> Result<Option<CompactionJob>> {
+        let (meter, budget) = self.measures(session)?;
+        loop {
+            match next_step(&session.situation(&meter, &budget), self.taken) {
+                Step::Cap(cap) => {
+                    session.log_change(cap, Rewriting::inside_assemble(RewriteCause::Cap))?;
+                    self.taken.capped = true;
+                }
+                Step::Prune => {
+                    let receipt =
+                        prune::round(session, &meter, &budget, Rewriting::inside_assemble(RewriteCause::Prune))?;
+                    self.events.extend((receipt.trimmed + receipt.cleared > 0).then(|| receipt.into()));
+                    self.taken.pruned = true;
+                }
+                Step::Compact { due_above } => {
+                    return Ok(Some(CompactionJob {
+                        due_above: Some(due_above),
+                        deadline: self.deadline,
+                        ephemeral: meter.ephemeral,
+                        token_budget: self.token_budget,
+                        ..CompactionJob::new(Trigger::Threshold)
+                    }));
+                }
+                Step::Send => return Ok(None),
+            }
+        }
     }
 
     fn measures(&self, session: &Session) -> Result<(Meter, Budget)> {
@@ -212,16 +197,17 @@ impl Assembly {
             let is_reported = |event: &Event| match event.kind {
                 EventType::Compaction => rewrite.cause == RewriteCause::Compaction,
                 EventType::Prune => rewrite.cause == RewriteCause::Prune,
-                EventType::Rewrite => event.cause == Some(rewrite.cause),
+                EventType::Rewrite => event.cause == Some(rewrite.cause.into()),
             };
             if !self.events.iter().any(is_reported) {
-                self.events.push(rewrite.cause.into());
+                self.events.push(Event::of_rewrite(rewrite.cause.into()));
             }
         }
         if let Some(since) = self.since.filter(|since| self.events.is_empty() && !context.continues(since)) {
-            // A change of setup is no rewrite in the log while the session is empty.
+            // The log has no rewrite for a change of setup that was made while the session was empty.
             let is_other_setup = since.fixed != context.fixed.hash;
-            self.events.push(if is_other_setup { RewriteCause::Setup } else { RewriteCause::Other }.into());
+            let cause = if is_other_setup { RewriteCause::Setup } else { RewriteCause::Other };
+            self.events.push(Event::of_rewrite(cause.into()));
         }
     }
 }

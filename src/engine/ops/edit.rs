@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::history::check_seq;
 use crate::api::{Error, MarkParams, MarkResult, Result, RewindParams, RewindResult};
-use crate::context::{Group, Groups};
+use crate::context::{Group, Groups, Rewriting, SignedReasoning};
 use crate::engine::Engine;
 use crate::engine::session::Session;
 use crate::log::{Decision, Mark, RewriteCause, Seq};
@@ -17,6 +17,7 @@ const GROUP_REACH: Seq = 512;
 impl Engine {
     pub async fn mark(self: &Arc<Self>, params: MarkParams) -> Result<MarkResult> {
         let access = self.for_change(&params.session_id, params.now_ms).await;
+        let mark = Mark::from(params.mark);
         self.write(&access, |session| {
             check_seq(session, "seq", params.seq)?;
             let members = call_group(session, params.seq)?;
@@ -26,23 +27,24 @@ impl Engine {
                     format!("message {} was rewound, and cannot be marked", params.seq),
                 ));
             }
-            let excludes = params.mark == Mark::Excluded;
+            let excludes = mark == Mark::Excluded;
             let changes_sight = members.iter().any(|&(_, status)| status.is_shown() == excludes);
             let seqs: Vec<Seq> = members.into_iter().map(|(seq, _)| seq).collect();
             let before = session.context.cursor();
-            session.log(Decision::Mark { seqs: seqs.clone(), mark: params.mark })?;
+            session.log(Decision::Mark { seqs: seqs.clone(), mark })?;
             if changes_sight {
                 void_summaries_from(session, seqs[0], !excludes)?;
             }
             session.reload()?;
-            session.log_rewrite(&before, RewriteCause::Mark, false)?;
-            if let (Mark::Pinned, (meter, Ok(budget))) = (params.mark, session.measures()?)
+            session.log_rewrite_since(&before, Rewriting::of(RewriteCause::Mark))?;
+            if let (Mark::Pinned, (meter, Ok(budget))) = (mark, session.measures()?)
                 && meter.irreducible(session.context) > budget.threshold
             {
                 return Err(Breakdown::new(session.context, &meter).does_not_fit(&budget, budget.threshold));
             }
             Ok(MarkResult { seqs })
         })
+        .await
     }
 
     pub async fn rewind(self: &Arc<Self>, params: RewindParams) -> Result<RewindResult> {
@@ -54,6 +56,7 @@ impl Engine {
             let rewound = rewind(session, params.to)?;
             Ok(RewindResult { rewound, last_seq: session.context.head.last_seq, pending: session.context.pending() })
         })
+        .await
     }
 }
 
@@ -67,24 +70,26 @@ pub fn rewind(session: &mut Session, to: Seq) -> Result<u64> {
     session.log(Decision::Rewind { to })?;
     void_summaries_from(session, to + 1, false)?;
     session.reload()?;
-    // Cutting off the end leaves reasoning valid. The last group may get stubs, but no reasoning follows those.
+    // Reasoning stays valid if the prompt has only lost its end. The last group may get stand-in results, but no
+    // reasoning follows those, so it is left out of the comparison.
     let context = &session.context;
     let settled = context.groups().len().checked_sub(1).map_or(0, |last| context.view().group_range(last).start);
-    let voids_reasoning = context.fixed.traits.binds_reasoning && !before.starts_with(&context.cursor_at(settled));
-    session.log(context.rewrite(RewriteCause::Rewind, false, voids_reasoning))?;
+    let is_only_shorter = before.starts_with(&context.cursor_at(settled));
+    let reasoning = if is_only_shorter { SignedReasoning::Keep } else { SignedReasoning::DropIfBound };
+    session.log_rewrite(Rewriting::of(RewriteCause::Rewind).with(reasoning))?;
     // What the host sends next was not written for the prompt that it had.
     *session.last_prompt = None;
     Ok(rewound)
 }
 
-/// Falls back to the newest compaction that does not rest on message `seq` or, if it `returns`, pass over it.
+/// Goes back to the newest compaction that has not read message `seq`. If that message `returns` to the view, the
+/// compaction must not have cut it off either.
 fn void_summaries_from(session: &mut Session, seq: Seq, returns: bool) -> Result<()> {
     let in_force = session.context.summary.as_ref().map(|summary| summary.no);
     let mut restored = in_force;
     while let Some(no) = restored {
         let compaction = session.store.compaction(session.key, no)?;
-        let is_handoff = compaction.number == 0;
-        if is_handoff || (seq > compaction.rests_on && !(returns && seq < compaction.first_kept)) {
+        if compaction.is_handoff() || (seq > compaction.rests_on && !(returns && seq < compaction.first_kept)) {
             break;
         }
         restored = compaction.previous;

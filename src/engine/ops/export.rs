@@ -7,9 +7,10 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use crate::api::{Error, ErrorKind, ExportParams, ExportResult, Result};
-use crate::engine::{Engine, step_aside};
+use crate::engine::Engine;
 use crate::log::Head;
 use crate::store::{SessionKey, Transaction};
+use crate::threads::slow;
 use crate::transcript::Progress;
 use crate::transcript::export::{Header, MessageLine, VERSION};
 
@@ -60,16 +61,21 @@ impl Engine {
         let _access = self.for_reading(session_id, None).await;
         let find =
             |store: &Transaction| store.find_session(session_id)?.ok_or_else(|| Error::session_not_found(session_id));
-        let (key, end) = self.store.read(|store| find(store).and_then(|key| Ok((key, store.head(key)?))))?;
+        let (key, end) = self.store.read(|store| find(store).and_then(|key| Ok((key, store.head(key)?)))).await?;
         let (mut page, mut done, total) = (Vec::new(), Head::default(), end.last_seq + end.last_decision);
         add_line(&mut page, &Header { compactd_export: VERSION, session_id: session_id.to_owned(), entries: total });
         while done != end {
-            step_aside().await;
-            self.store.read(|store| match find(store)? == key {
-                true => fill_page(store, key, &mut done, end, &mut page),
-                false => Err(Error::session_not_found(session_id)),
-            })?;
-            writer.write_all(&std::mem::take(&mut page)).and_then(|()| writer.flush()).map_err(unwritable)?;
+            let write_page = async {
+                let fill = |store: &Transaction| match find(store)? == key {
+                    true => fill_page(store, key, &mut done, end, &mut page),
+                    false => Err(Error::session_not_found(session_id)),
+                };
+                self.store.read(fill).await?;
+                writer.write_all(&std::mem::take(&mut page)).and_then(|()| writer.flush()).map_err(unwritable)
+            };
+            slow(write_page).await?;
+            // This lets a cancellation through.
+            tokio::task::yield_now().await;
             progress(Progress { done: done.last_seq + done.last_decision, total });
         }
         Ok(ExportResult { messages: end.last_seq, decisions: end.last_decision, content: None })

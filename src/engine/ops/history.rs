@@ -29,6 +29,7 @@ impl Engine {
             }
             if wants_range { range(session, &params) } else { page(session, &params) }
         })
+        .await
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use crate::api::{Error, ErrorKind, OpenParams, OpenResult, Result};
 use crate::config::{self, Config};
-use crate::context::Fixed;
+use crate::context::{Fixed, Rewriting, SignedReasoning};
 use crate::engine::Engine;
 use crate::engine::session::Session;
 use crate::log::{Decision, Logged, RewriteCause, Setup};
@@ -28,8 +28,8 @@ impl Engine {
             let setup = checked(updated(Setup::new(format, model), &params)?, &self.config)?;
             create_session(store, Some(&session_id), setup, access.now_ms()).map(|_| true)
         };
-        let exists = self.store.read(|store| store.find_session(&session_id))?.is_some();
-        let created = !exists && self.store.write(create)?;
+        let exists = self.store.read(|store| store.find_session(&session_id)).await?.is_some();
+        let created = !exists && self.store.write(create).await?;
         let describe = |session: &mut Session| {
             let (context, setup) = (&session.context, &session.context.fixed.setup);
             let (format, model) = (setup.format, setup.model.clone());
@@ -43,14 +43,14 @@ impl Engine {
             })
         };
         // A plain resume writes nothing.
-        let unchanged =
-            self.read(
-                &access,
-                |session| if is_current(session, &params)? { describe(session).map(Some) } else { Ok(None) },
-            )?;
+        let unchanged = self
+            .read(&access, |session| if is_current(session, &params)? { describe(session).map(Some) } else { Ok(None) })
+            .await?;
         let result = match unchanged {
             Some(result) => result,
-            None => self.write(&access, |session| change_setup(session, &params).and_then(|()| describe(session)))?,
+            None => {
+                self.write(&access, |session| change_setup(session, &params).and_then(|()| describe(session))).await?
+            }
         };
         self.probe_session_model(&access).await?;
         Ok(result)
@@ -104,7 +104,8 @@ pub fn change_setup(session: &mut Session, params: &OpenParams) -> Result<()> {
     // One vendor's signatures mean nothing to another.
     let voids_reasoning =
         old.traits.binds_reasoning || new.traits.binds_reasoning || new.traits.vendor != old.traits.vendor;
-    session.log(context.rewrite(RewriteCause::Setup, false, voids_reasoning))
+    let reasoning = if voids_reasoning { SignedReasoning::Drop } else { SignedReasoning::Keep };
+    session.log_rewrite(Rewriting::of(RewriteCause::Setup).with(reasoning))
 }
 
 pub fn updated(mut setup: Setup, params: &OpenParams) -> Result<Setup> {
@@ -132,7 +133,7 @@ pub fn updated(mut setup: Setup, params: &OpenParams) -> Result<Setup> {
         // JSON that differs only in key order is equal, and keeping the stored bytes keeps the provider's cache.
         system: params.system.clone().filter(|system| *system != setup.system).unwrap_or(setup.system),
         tools: params.tools.clone().filter(|tools| *tools != setup.tools).unwrap_or(setup.tools),
-        files: params.files.clone().map_or(setup.files, Option::unwrap_or_default),
+        files: params.files.clone().map_or(setup.files, |files| files.into_iter().flatten().map(Into::into).collect()),
         recall_tools: params.recall_tools.map_or(setup.recall_tools, Option::unwrap_or_default),
         memory_dir: memory_dir
             .unwrap_or(Ok(setup.memory_dir))

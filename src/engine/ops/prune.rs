@@ -3,32 +3,42 @@
 use std::sync::Arc;
 
 use crate::api::{PruneParams, PruneResult, Result};
-use crate::context::{Budget, Context, Meter};
+use crate::context::{Budget, Context, Meter, Rewriting};
 use crate::engine::Engine;
 use crate::engine::session::Session;
 use crate::log::{Decision, RewriteCause};
 use crate::policy::prune;
+use crate::threads::slow;
 
 impl Engine {
     pub async fn prune(self: &Arc<Self>, params: PruneParams) -> Result<PruneResult> {
         let access = self.for_change(&params.session_id, params.now_ms).await;
         self.probe_session_model(&access).await?;
+        let preview_only = |session: &mut Session| {
+            let (meter, budget) = session.meter_and_budget()?;
+            Ok(preview(session.context, &meter, &budget).1)
+        };
+        let for_good = |session: &mut Session| {
+            let (meter, budget) = session.meter_and_budget()?;
+            round(session, &meter, &budget, Rewriting::of(RewriteCause::Prune))
+        };
         if params.dry_run == Some(true) {
-            self.read(&access, |session| {
-                session.meter_and_budget().map(|(meter, budget)| preview(session.context, &meter, &budget).1)
-            })
+            slow(self.read(&access, preview_only)).await
         } else {
-            self.write(&access, |session| {
-                session.meter_and_budget().and_then(|(meter, budget)| round(session, &meter, &budget, false))
-            })
+            slow(self.write(&access, for_good)).await
         }
     }
 }
 
-pub fn round(session: &mut Session, meter: &Meter, budget: &Budget, assembled: bool) -> Result<PruneResult> {
+pub(super) fn round(
+    session: &mut Session,
+    meter: &Meter,
+    budget: &Budget,
+    rewriting: Rewriting,
+) -> Result<PruneResult> {
     let (decision, receipt) = preview(session.context, meter, budget);
     if let Some(decision) = decision {
-        session.log_change(decision, RewriteCause::Prune, assembled)?;
+        session.log_change(decision, rewriting)?;
         tracing::info!(session = session.name, receipt.trimmed, receipt.cleared, receipt.tokens_after, "pruned");
     }
     Ok(receipt)

@@ -28,7 +28,8 @@ impl Engine {
     pub async fn recall_tools(self: &Arc<Self>, params: SessionParams) -> Result<ToolsResult> {
         let access = self.for_reading(&params.session_id, params.now_ms).await;
         let tools = recall_tools::definitions();
-        let definitions = self.read(&access, |session| Ok(session.context.fixed.dialect().add_tools(None, &tools)))?;
+        let definitions =
+            self.read(&access, |session| Ok(session.context.fixed.dialect().add_tools(None, &tools))).await?;
         Ok(ToolsResult { tools: definitions, names: tools.into_iter().map(|tool| tool.name).collect() })
     }
 
@@ -39,7 +40,7 @@ impl Engine {
             object => object,
         };
         let answer = match params.name.as_str() {
-            recall_tools::GET => self.read(&access, |session| fetch(session, &arguments)),
+            recall_tools::GET => self.read(&access, |session| fetch(session, &arguments)).await,
             recall_tools::SEARCH => self.look_up(&access, &arguments).await,
             other => {
                 return Err(Error::invalid_param(
@@ -61,7 +62,7 @@ impl Engine {
     async fn look_up(&self, access: &Access, arguments: &Value) -> Result<String> {
         let query = Query::new(arguments["query"].as_str().unwrap_or_default())?;
         let (sessions, mut room) =
-            self.read(access, |session| Ok((lineage(session, MOST_SESSIONS)?, allowance(session)?)))?;
+            self.read(access, |session| Ok((lineage(session, MOST_SESSIONS)?, allowance(session)?))).await?;
         let mut all = Vec::new();
         for (resets_ago, (key, _)) in (0..).zip(sessions) {
             let found = self.find(key, &query, MOST_HITS).await?;

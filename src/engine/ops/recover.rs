@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::compact::Job;
 use crate::api::{Error, ErrorKind, RecoverAction, RecoverParams, RecoverResult, Result};
+use crate::engine::Engine;
 use crate::engine::cache::Access;
+use crate::engine::compaction::CompactionJob;
 use crate::engine::session::Session;
-use crate::engine::{Engine, step_aside};
 use crate::log::{Decision, Trigger};
 use crate::models::{self, Diagnosis, ErrorClass, ModelName};
 use crate::policy::recovery::{self, Remedy};
@@ -30,29 +30,34 @@ impl Engine {
             other => other.map(|body| body.to_string()).unwrap_or_default(),
         };
         let diagnosis = models::classify(params.error.status, &headers, &body);
-        let remedy = self.write(&access, |session| {
-            let model = refused_by.unwrap_or_else(|| session.context.fixed.model.clone());
-            if let Some(limit) = recovery::stated_limit(&diagnosis) {
-                session.store.save_limit(&model.to_string(), limit, session.now_ms)?;
-            }
-            let remedy = if !recovery::is_about_size(diagnosis.class) {
-                Remedy::Advise
-            } else if model != session.context.fixed.model {
-                Remedy::OnlyLearn
-            } else {
-                let (meter, budget) = session.meter_and_budget()?;
-                recovery::remedy(session.context, &diagnosis, &budget, meter.total(session.context))
-            };
-            if diagnosis.class != ErrorClass::Unknown && !matches!(remedy, Remedy::MakeRoom(_)) {
-                log_provider_error(session, &model, &diagnosis, false)?;
-            }
-            Ok(remedy)
-        })?;
+        let remedy = self
+            .write(&access, |session| {
+                let model = refused_by.unwrap_or_else(|| session.context.fixed.model.clone());
+                if let Some(limit) = recovery::stated_limit(&diagnosis) {
+                    session.store.save_limit(&model.to_string(), limit, session.now_ms)?;
+                }
+                let remedy = if !recovery::is_about_size(diagnosis.class) {
+                    Remedy::Advise
+                } else if model != session.context.fixed.model {
+                    Remedy::OnlyLearn
+                } else {
+                    let (meter, budget) = session.meter_and_budget()?;
+                    recovery::remedy(session.context, &diagnosis, &budget, meter.total(session.context))
+                };
+                if diagnosis.class != ErrorClass::Unknown && !matches!(remedy, Remedy::MakeRoom(_)) {
+                    log_provider_error(session, &model, &diagnosis, false)?;
+                }
+                Ok(remedy)
+            })
+            .await?;
         match remedy {
-            Remedy::Advise => self.read(&access, |session| {
-                let (action, exclude_seq, text) = recovery::advice(session.context, &diagnosis);
-                Ok(RecoverResult { exclude_seq, ..answer(&diagnosis, action, text) })
-            }),
+            Remedy::Advise => {
+                self.read(&access, |session| {
+                    let (action, exclude_seq, text) = recovery::advice(session.context, &diagnosis);
+                    Ok(RecoverResult { exclude_seq, ..answer(&diagnosis, action, text) })
+                })
+                .await
+            }
             Remedy::OnlyLearn => {
                 let text = "Another model refused the request as too large. This session is unchanged.";
                 Ok(answer(&diagnosis, RecoverAction::Fix, text.to_owned()))
@@ -69,19 +74,20 @@ impl Engine {
                 })
             }
             Remedy::MakeRoom(target) => self.shrink(&access, &diagnosis, target).await,
-            Remedy::GiveUp => self.advise_reset(&access, &diagnosis),
+            Remedy::GiveUp => self.advise_reset(&access, &diagnosis).await,
         }
     }
 
     /// Only an attempt that made room counts towards the bound on attempts.
     async fn shrink(self: &Arc<Self>, access: &Access, diagnosis: &Diagnosis, target: u64) -> Result<RecoverResult> {
-        step_aside().await;
-        let outcome =
-            self.run_compaction(access, &Job { shrink_to: Some(target), ..Job::new(Trigger::Overflow) }).await;
+        let outcome = self
+            .run_compaction(access, &CompactionJob { shrink_to: Some(target), ..CompactionJob::new(Trigger::Overflow) })
+            .await;
         let made_room = outcome.as_ref().is_ok_and(|receipt| receipt.tokens_after < receipt.tokens_before);
         self.write(access, |session| {
             log_provider_error(session, &session.context.fixed.model.clone(), diagnosis, made_room)
-        })?;
+        })
+        .await?;
         match outcome {
             Ok(receipt) if made_room => {
                 let (before, after) = (thousands(receipt.tokens_before), thousands(receipt.tokens_after));
@@ -91,11 +97,11 @@ impl Engine {
                 Ok(answer(diagnosis, RecoverAction::Retry, text))
             }
             Err(error) if error.kind != ErrorKind::DoesNotFit => Err(error),
-            _ => self.advise_reset(access, diagnosis),
+            _ => self.advise_reset(access, diagnosis).await,
         }
     }
 
-    fn advise_reset(&self, access: &Access, diagnosis: &Diagnosis) -> Result<RecoverResult> {
+    async fn advise_reset(&self, access: &Access, diagnosis: &Diagnosis) -> Result<RecoverResult> {
         self.read(access, |session| {
             let (meter, budget) = session.meter_and_budget()?;
             let (dominant, finding) = Breakdown::new(session.context, &meter).obstacle(&budget);
@@ -105,6 +111,7 @@ impl Engine {
             );
             Ok(RecoverResult { dominant: Some(dominant), ..answer(diagnosis, RecoverAction::Reset, text) })
         })
+        .await
     }
 }
 

@@ -9,22 +9,23 @@ use crate::api::{
 use crate::compaction::Plan;
 use crate::context::{Budget, Context, Meter};
 use crate::engine::session::Session;
-use crate::engine::summarizer::DIGEST;
 use crate::engine::{Engine, clock_ms};
 use crate::report;
 use crate::report::Breakdown;
+use crate::report::Section;
 use crate::report::map;
+use crate::summarize::DIGEST;
 
 const LARGEST_MESSAGES: usize = 10;
 
 impl Engine {
     pub async fn status(self: &Arc<Self>, params: StatusParams) -> Result<StatusResult> {
         let Some(session_id) = &params.session_id else {
-            return Ok(self.server_status(self.store.read(|store| store.count_sessions())?));
+            return Ok(self.server_status(self.store.read(|store| store.count_sessions()).await?));
         };
         let access = self.for_reading(session_id, params.now_ms).await;
         self.probe_session_model(&access).await?;
-        let status = self.read(&access, |session| session_status(session))?;
+        let status = self.read(&access, |session| session_status(session)).await?;
         Ok(StatusResult { text: report::status(&status), ..status })
     }
 
@@ -52,17 +53,17 @@ impl Engine {
     pub async fn context_detail(self: &Arc<Self>, params: SessionParams) -> Result<ContextDetailResult> {
         self.report(&params, |context, meter, budget, breakdown| {
             let (dominant, advice) = breakdown.dominant(budget.as_ref());
-            let plan = Plan::new(context, meter, budget.map_or(u64::MAX, |budget| budget.threshold), None, false);
+            let plan = Plan::for_digest(context, meter, budget.map_or(u64::MAX, |budget| budget.threshold), None);
             let detail = ContextDetailResult {
                 tokens: breakdown.tokens,
                 budget: budget.map(Into::into),
                 sections: breakdown.sections(),
                 files: breakdown.files(),
-                tool_schemas: breakdown.within("tools"),
-                roles: breakdown.within("history"),
+                tool_schemas: breakdown.within(Section::Tools),
+                roles: breakdown.within(Section::History),
                 tools: breakdown.tools(),
                 largest: breakdown.largest(LARGEST_MESSAGES),
-                compactable_tokens: meter.of(plan.removed(context)).min(breakdown.section("history")),
+                compactable_tokens: meter.of(plan.removed(context)).min(breakdown.section(Section::History)),
                 dominant,
                 advice,
                 text: String::new(),
@@ -92,6 +93,7 @@ impl Engine {
             let (meter, budget) = session.measures()?;
             Ok(describe(session.context, &meter, budget.ok(), Breakdown::new(session.context, &meter)))
         })
+        .await
     }
 }
 
@@ -102,7 +104,7 @@ fn session_status(session: &Session) -> Result<StatusResult> {
         Ok(summarizer) => summarizer.map_or_else(|| DIGEST.to_owned(), |summarizer| summarizer.name),
         Err(failure) => format!("{} (unusable: {})", failure.summarizer, failure.message),
     };
-    let summary = context.summary.as_ref().filter(|summary| summary.compaction.number > 0);
+    let summary = context.summary.as_ref().filter(|summary| !summary.compaction.is_handoff());
     let last_compaction = summary.map(|summary| LastCompaction::new(&summary.compaction, summary.time_ms));
     let last_failure = context.since_compaction.failures.last().cloned();
     Ok(StatusResult {
@@ -124,7 +126,7 @@ fn session_status(session: &Session) -> Result<StatusResult> {
         last_failure: last_failure.map(|(time_ms, failure)| LastFailure {
             time_ms,
             summarizer: failure.summarizer,
-            cause: failure.cause,
+            cause: failure.cause.into(),
             message: failure.message,
         }),
         server: None,

@@ -42,5 +42,6 @@ impl Engine {
             )?;
             Ok(ResetResult { session_id, handoff })
         })
+        .await
     }
 }

@@ -3,7 +3,9 @@
 use serde_json::{Value, json};
 
 use crate::message::json::{as_text, content, only_content, other_block, required, text, unknown_role};
-use crate::message::{Dialect, Kind, Media, Parsed, Part, Place, Role, Rules, Seal, SystemPlace, Tool};
+use crate::message::{
+    Dialect, Kind, Media, Parsed, Part, Place, RequestOptions, Role, Rules, Seal, ServerEdits, SystemPlace, Tool,
+};
 
 pub struct Anthropic;
 
@@ -15,6 +17,10 @@ impl Dialect for Anthropic {
             refuses_blank_text: true,
             opens_with_user: true,
             strict_ids: true,
+            vendor_demands_signatures: true,
+            takes_cache_markers: true,
+            server_can_clear: true,
+            least_server_threshold: Some(50_000),
             ..Rules::LENIENT
         }
     }
@@ -52,6 +58,32 @@ impl Dialect for Anthropic {
 
     fn system(&self, prompt: Value) -> SystemPlace {
         SystemPlace::Field("system", prompt)
+    }
+
+    fn ask_for(&self, wanted: &ServerEdits) -> RequestOptions {
+        let input_tokens = |tokens: u64| json!({"type": "input_tokens", "value": tokens});
+        let mut edits = Vec::new();
+        let mut betas = Vec::new();
+        if let Some(clearing) = &wanted.clear {
+            betas.push("context-management-2025-06-27");
+            edits.push(json!({
+                "type": "clear_tool_uses_20250919",
+                "trigger": input_tokens(clearing.trigger),
+                "keep": {"type": "tool_uses", "value": 3},
+                "clear_at_least": input_tokens(clearing.at_least),
+                "exclude_tools": clearing.spared_tools,
+            }));
+        }
+        if let Some(tokens) = wanted.compact_at {
+            betas.push("compact-2026-01-12");
+            edits.push(json!({"type": "compact_20260112", "trigger": input_tokens(tokens)}));
+        }
+        let mut options = RequestOptions::default();
+        if !edits.is_empty() {
+            options.fields.insert("context_management".to_owned(), json!({"edits": edits}));
+            options.headers.insert("anthropic-beta".to_owned(), betas.join(","));
+        }
+        options
     }
 
     fn write_tool(&self, tool: &Tool) -> Value {

@@ -3,13 +3,13 @@
 use serde_json::{Value, json};
 
 use crate::message::json::{as_text, content, foreign, other_block, remove, required, text, unknown_role};
-use crate::message::{Dialect, Kind, Media, Parsed, Part, Place, Role, Rules, Seal, SystemPlace, Tool};
+use crate::message::{ByReasoning, Dialect, Kind, Media, Parsed, Part, Place, Role, Rules, Seal, SystemPlace, Tool};
 
 pub struct OpenaiChat;
 
 impl Dialect for OpenaiChat {
     fn rules(&self) -> Rules {
-        Rules { longest_id: 40, ..Rules::LENIENT }
+        Rules { longest_id: 40, openai_toolset_tokens: ByReasoning { reasoning: 99, plain: 17 }, ..Rules::LENIENT }
     }
 
     fn read(&self, message: &Value) -> Result<Parsed, String> {

@@ -3,7 +3,9 @@
 use serde_json::{Value, json};
 
 use crate::message::json::{as_text, content, only_content, other_block, remove, required, text, unknown_role};
-use crate::message::{Dialect, Kind, Media, Parsed, Part, Place, Role, Rules, Seal, SystemPlace, Tool};
+use crate::message::{
+    Dialect, Kind, Media, Parsed, Part, Place, RequestOptions, Role, Rules, Seal, ServerEdits, SystemPlace, Tool,
+};
 
 /// The calls that the host answers. Those of hosted tools carry their own outcome.
 const CALLS: [&str; 6] =
@@ -15,7 +17,13 @@ pub struct OpenaiResponses;
 
 impl Dialect for OpenaiResponses {
     fn rules(&self) -> Rules {
-        Rules { field: "input", reply_spans_messages: true, longest_id: 64, ..Rules::LENIENT }
+        Rules {
+            field: "input",
+            reply_spans_messages: true,
+            longest_id: 64,
+            least_server_threshold: Some(1000),
+            ..Rules::LENIENT
+        }
     }
 
     fn read(&self, item: &Value) -> Result<Parsed, String> {
@@ -81,6 +89,15 @@ impl Dialect for OpenaiResponses {
 
     fn system(&self, prompt: Value) -> SystemPlace {
         SystemPlace::Field("instructions", prompt)
+    }
+
+    fn ask_for(&self, wanted: &ServerEdits) -> RequestOptions {
+        let mut options = RequestOptions::default();
+        if let Some(tokens) = wanted.compact_at {
+            let management = json!([{"type": "compaction", "compact_threshold": tokens}]);
+            options.fields.extend([("store".to_owned(), true.into()), ("context_management".to_owned(), management)]);
+        }
+        options
     }
 
     fn write_tool(&self, tool: &Tool) -> Value {

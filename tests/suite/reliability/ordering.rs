@@ -70,3 +70,41 @@ fn writes_that_wait_for_another_programs_lock_hold_up_no_read() {
     assert_eq!(response(&mut server, append)["result"]["lastSeq"], 1);
     assert_eq!(wait_for(&mut server, Value::is_array)[0]["result"]["compacted"], true);
 }
+
+#[test]
+fn no_write_that_waits_for_the_store_holds_up_another_sessions_read() {
+    let writes = [
+        ("session.append", json!({"messages": [{"role": "user", "content": "More"}]})),
+        ("session.sync", json!({"messages": [{"role": "user", "content": "Other"}]})),
+        ("session.open", json!({"system": "New"})),
+        ("session.rewind", json!({"to": 0})),
+        ("session.reset", json!({})),
+        ("session.delete", json!({})),
+        ("history.mark", json!({"seq": 1, "as": "pinned"})),
+        ("context.recover", json!({"error": {"status": 429}})),
+        ("compact", json!({})),
+        ("prune", json!({})),
+    ];
+    let mut server = Server::new();
+    let names: Vec<String> = (0..=2 * writes.len()).map(|number| number.to_string()).collect();
+    for name in &names {
+        server.call("session.open", json!({"sessionId": name, "format": "openai-chat", "model": "openai/gpt-4o"}));
+        server.call("session.append", json!({"sessionId": name, "messages": [{"role": "user", "content": "Hi"}]}));
+    }
+    let other_program = rusqlite::Connection::open(server.folder.path("store.db")).unwrap();
+    other_program.execute_batch("BEGIN IMMEDIATE").unwrap();
+    for (name, (method, params)) in names[1..].iter().zip(writes.iter().cycle()) {
+        let mut params = params.clone();
+        params["sessionId"] = json!(name);
+        server.send(method, params);
+    }
+    server.call("status", json!({"sessionId": "0"}));
+    server.call("history.get", json!({"sessionId": "0", "from": 1}));
+    assert!(server.inbox.is_empty(), "a write ended while the store was locked");
+
+    other_program.execute_batch("ROLLBACK").unwrap();
+    for _ in &names[1..] {
+        let answer = server.receive();
+        assert!(answer.get("result").is_some(), "{answer}");
+    }
+}

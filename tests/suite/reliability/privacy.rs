@@ -162,3 +162,15 @@ fn memory_notes_stay_inside_their_folder() {
     assert!(flush(&linked).contains("could not write"));
     assert!(!linked.path("outside.md").exists());
 }
+
+#[test]
+fn a_request_logs_its_method_session_and_duration() {
+    let folder = Folder::new(&json!({}));
+    let log = std::fs::File::create(folder.path("log")).unwrap();
+    let mut server =
+        Server::from_command(&folder, folder.command().args(["serve", "--log-level", "debug"]).stderr(log));
+    server.call("session.open", json!({"sessionId": "mine", "format": "openai-chat", "model": "openai/gpt-4o"}));
+    let log = std::fs::read_to_string(folder.path("log")).unwrap();
+    let fields = ["method=\"session.open\"", "session=\"mine\"", "duration_us="];
+    assert!(log.lines().any(|line| fields.iter().all(|field| line.contains(field))), "{log}");
+}

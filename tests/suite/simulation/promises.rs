@@ -4,10 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use compactd::api::SessionEvent;
-use compactd::config::Config;
-use compactd::engine::Engine;
-use compactd::provider::ModelClient;
+use compactd::testing::{Config, Engine, ModelClient, SessionEvent};
 use serde_json::{Value, json};
 
 use super::host::{Host, Outcome};
@@ -293,7 +290,7 @@ fn number(value: &Value) -> u64 {
 
 struct NoHost;
 
-impl compactd::engine::Host for NoHost {
+impl compactd::testing::Host for NoHost {
     fn summarizer(&self, _session_id: &str, _model: Option<&str>) -> Option<Box<dyn ModelClient>> {
         None
     }

@@ -1,5 +1,6 @@
 //! The life of the hidden session that an import writes: held while it runs, then named or swept away.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use crate::api::{Error, ErrorKind, Result};
@@ -31,16 +32,18 @@ pub(super) fn reveal(store: &Transaction, key: SessionKey, name: &str) -> Result
 
 impl Engine {
     /// Deletes what failed or killed imports have left.
-    pub fn sweep_imports(&self) -> Result<()> {
-        while self.store.write(sweep_piece)? {
-            std::thread::sleep(PAUSE);
+    pub(super) async fn sweep_imports(&self) -> Result<()> {
+        while self.store.write(sweep_piece).await? {
+            tokio::time::sleep(PAUSE).await;
         }
         Ok(())
     }
 
     /// Deletes the session of an import that failed or was cancelled. If even that fails, the next sweep does it.
-    pub(super) fn abandon_import(&self, key: SessionKey) {
-        let _ = self.store.write(|store| store.release_claim(key, IMPORTER)).and_then(|()| self.sweep_imports());
+    pub(super) async fn abandon_import(self: Arc<Self>, key: SessionKey) {
+        if self.store.write(|store| store.release_claim(key, IMPORTER)).await.is_ok() {
+            let _ = self.sweep_imports().await;
+        }
     }
 }
 

@@ -14,11 +14,13 @@ use scopeguard::ScopeGuard;
 
 use crate::api::{Error, ErrorKind, ImportParams, ImportResult, OpenParams, Result, TranscriptKind};
 use crate::context::Context;
+use crate::engine::cache::Access;
 use crate::engine::ops::open::{check_id, checked, create_session, updated};
 use crate::engine::session::Session;
-use crate::engine::{Engine, clock_ms, step_aside};
+use crate::engine::{Engine, clock_ms};
 use crate::log::{Decision, Head, Message, Setup};
 use crate::store::{SessionKey, Transaction};
+use crate::threads::slow;
 use crate::transcript::{self, Overrides, Progress, Source, Step, Transcript, report};
 use known::Known;
 use recorded::Recorder;
@@ -49,15 +51,24 @@ impl Engine {
         self: &Arc<Self>,
         source: impl Source,
         params: ImportParams,
+        progress: impl FnMut(Progress),
+    ) -> Result<ImportResult> {
+        // Requests that were sent after this one find the session that it names.
+        let access = match &params.session_id {
+            Some(session_id) => Some(self.for_change(session_id, params.now_ms).await),
+            None => None,
+        };
+        slow(self.run_import(access, source, params, progress)).await
+    }
+
+    async fn run_import(
+        self: &Arc<Self>,
+        access: Option<Access>,
+        source: impl Source,
+        params: ImportParams,
         mut progress: impl FnMut(Progress),
     ) -> Result<ImportResult> {
         let ImportParams { session_id, format, model, context_window, now_ms, .. } = params;
-        // Requests that were sent after this one find the session that it names.
-        let access = match &session_id {
-            Some(session_id) => Some(self.for_change(session_id, now_ms).await),
-            None => None,
-        };
-        step_aside().await;
         let overrides = Overrides { format, model, context_window };
         let transcript = Transcript::read(source, &overrides)?;
         let name = session_id.unwrap_or_else(|| transcript.id.clone());
@@ -68,21 +79,22 @@ impl Engine {
         };
         let last_setup = last_setup(&transcript, &overrides);
         let setup = checked(updated(transcript.setup.clone(), &last_setup)?, &self.config)?;
-        self.sweep_imports()?;
+        self.sweep_imports().await?;
 
         let time_ms = transcript.started_ms.unwrap_or_else(|| access.now_ms());
-        let mut job = self.store.write(|store| Import::start(self, store, name, transcript, setup, time_ms))?;
+        let mut job = self.store.write(|store| Import::start(self, store, name, transcript, setup, time_ms)).await?;
         let cleanup = scopeguard::guard((job.key, job.result.created), |(key, is_hidden)| {
             if is_hidden {
-                self.abandon_import(key);
+                self.clean_up(self.clone().abandon_import(key));
             }
         });
-        while let Some(batch) = job.read_batch()? {
-            self.store.write(|store| job.write_batch(store, batch))?;
+        while let Some(batch) = job.read_batch().await? {
+            self.store.write(|store| job.write_batch(store, batch)).await?;
             progress(job.transcript.progress());
-            step_aside().await;
+            // This lets a cancellation through.
+            tokio::task::yield_now().await;
         }
-        let result = self.store.write(|store| job.finish(store, &last_setup))?;
+        let result = self.store.write(|store| job.finish(store, &last_setup)).await?;
         ScopeGuard::into_inner(cleanup);
         tracing::info!(session = result.session_id, result.added, "imported");
         Ok(result)
@@ -157,7 +169,7 @@ impl<'a> Import<'a> {
     }
 
     /// The new steps in the next piece of the file, or nothing at its end.
-    fn read_batch(&mut self) -> Result<Option<Vec<Counted>>> {
+    async fn read_batch(&mut self) -> Result<Option<Vec<Counted>>> {
         let (mut batch, mut bytes) = (Vec::new(), 0);
         while bytes < BATCH_BYTES {
             let Some(step) = self.transcript.next().transpose()? else { break };
@@ -167,7 +179,7 @@ impl<'a> Import<'a> {
                     report::note_skipped(&mut self.result.skipped, skipped);
                     continue;
                 }
-                (step, Some(known)) => self.engine.store.read(|store| known.new_part(store, step))?,
+                (step, Some(known)) => self.engine.store.read(|store| known.new_part(store, step)).await?,
                 (step, None) => Some(step),
             };
             let Some(step) = step else { continue };

@@ -1,21 +1,18 @@
 //! Logs what another agent recorded, so that the view is what that agent sent: nothing is capped or pruned.
 
-use std::sync::Arc;
-
 use super::BYTES_PER_MESSAGE;
 use crate::api::{OpenParams, Result};
 use crate::compaction::{self, Origin, Plan};
-use crate::context::{Context, Meter};
+use crate::context::{Context, Meter, Rewriting};
 use crate::engine::ops::append::store_messages;
 use crate::engine::ops::{edit, open};
-use crate::engine::replies::AboutReply;
 use crate::engine::session::Session;
-use crate::log::{Compaction, Decision, Ledger, Message, Narrative, RewriteCause, Seq, SummarySource, Trigger};
+use crate::log::{Compaction, Ledger, Message, Narrative, Reason, RewriteCause, Seq, SummarySource, Trigger};
+use crate::policy;
+use crate::policy::replies::AboutReply;
 use crate::tokens::{self, Usage};
 use crate::transcript::{RecordedCompaction, Step, Turn};
 
-/// The `reason` of a digest that the import made itself.
-const TOO_LONG: &str = "import";
 /// A recording may well come from a larger window than the one that we know of, so none counts as smaller than this.
 const USUAL_WINDOW: u64 = 200_000;
 /// A history of this many windows was never one prompt.
@@ -77,9 +74,9 @@ impl Recorder {
         if meter.of(session.context.size()) <= most.max(2 * self.left) && self.bytes <= MOST_BYTES {
             return Ok(());
         }
-        let plan = Plan::new(session.context, &meter, threshold, None, false);
+        let plan = Plan::for_digest(session.context, &meter, threshold, None);
         if !plan.removes_nothing(session.context) {
-            let origin = Origin::digest(Trigger::Threshold, Some(TOO_LONG));
+            let origin = Origin::digest(Trigger::Threshold, Some(Reason::Import));
             commit(session, &meter, compaction::build(session.context, &meter, &plan, origin))?;
             self.digests += 1;
         }
@@ -89,7 +86,7 @@ impl Recorder {
 }
 
 fn is_digested(context: &Context) -> bool {
-    context.compaction().is_some_and(|compaction| compaction.reason.as_deref() == Some(TOO_LONG))
+    context.compaction().is_some_and(|compaction| compaction.reason == Some(Reason::Import))
 }
 
 pub(super) fn update_setup(session: &mut Session, params: &OpenParams) -> Result<()> {
@@ -118,23 +115,22 @@ fn store_compaction(session: &mut Session, recorded: RecordedCompaction, replace
     let staying = context.messages.iter().rev().take(recorded.keep as usize).next_back();
     let first_kept = staying.map_or(context.head.last_seq + 1, |message| message.seq);
     let threshold = budget.map_or(USUAL_WINDOW, |budget| budget.threshold);
-    let plan = Plan::new(context, &meter, threshold, Some(0), false).at(context, first_kept);
+    let plan = Plan::for_digest(context, &meter, threshold, Some(0)).at(context, first_kept);
     let RecordedCompaction { trigger, is_reset, summary, .. } = recorded;
     let narrative =
         Narrative { text: summary.clone(), from: context.first_kept(), through: plan.first_kept - 1, last_read: 0 };
     let written = (!summary.is_empty()).then(|| (narrative, "the recorded agent".to_owned()));
-    let reason = Some(if is_reset { "recorded reset" } else { "recorded" }.to_owned());
+    let reason = Some(if is_reset { Reason::RecordedReset } else { Reason::Recorded });
     // The ledger is kept up for our own next summary, although the agent's prompt did not have it.
     let mut compaction = compaction::build(context, &meter, &plan, Origin { trigger, reason, written });
     if is_reset {
         (compaction.narrative, compaction.ledger) = (None, Ledger::default());
     }
     if !replacement.is_empty() {
-        (compaction.summary, compaction.kept) = (String::new(), Vec::new());
+        compaction = Compaction { kept: Vec::new(), ..compaction.with_summary(String::new()) };
     } else if is_reset || compaction.source == SummarySource::Model {
-        compaction.summary = summary;
+        compaction = compaction.with_summary(summary);
     }
-    compaction.summary_tokens = tokens::count(&compaction.summary);
     let replacement_size = tokens::Size::of_text(replacement.iter().flat_map(|message| &message.tokens).sum());
     commit(session, &meter, Compaction { tokens_after: meter.of(replacement_size), ..compaction })?;
     if replacement.is_empty() {
@@ -143,9 +139,8 @@ fn store_compaction(session: &mut Session, recorded: RecordedCompaction, replace
     store_messages(session, replacement, AboutReply { recorded: true, ..AboutReply::default() }).map(drop)
 }
 
-/// Adds what stays in the prompt to `tokens_after`, and logs the compaction.
-fn commit(session: &mut Session, meter: &Meter, mut compaction: Compaction) -> Result<()> {
-    let after = session.context.rewritten_by(Decision::Compaction(Arc::new(compaction.clone())));
-    compaction.tokens_after += meter.total(&after);
-    session.log_change(Decision::Compaction(Arc::new(compaction)), RewriteCause::Compaction, true)
+fn commit(session: &mut Session, meter: &Meter, compaction: Compaction) -> Result<()> {
+    let compaction = policy::measure(session.context, meter, compaction);
+    // The recorded agent's next request already had it.
+    session.log_compaction(compaction, Rewriting::inside_assemble(RewriteCause::Compaction))
 }

@@ -1,17 +1,22 @@
 //! What follows from the replies in an append: which prompt they answer, whether their signed reasoning still holds,
 //! and what their usage teaches.
 
-use super::session::Session;
-use crate::api::Result;
 use crate::context::{BilledReply, Context, Cursor, Meter, Topic};
-use crate::log::{Decision, Message, Seq};
+use crate::log::{Message, Seq, UsageReport};
 use crate::message::{Kind, Part, Role, Seal};
 use crate::models::{self, ModelName};
-use crate::tokens::{Size, Usage};
+use crate::tokens::{Calibration, Size, Usage};
+
+/// The last prompt that this process assembled for a session.
+#[derive(Clone, Copy)]
+pub struct LastPrompt {
+    pub cursor: Cursor,
+    pub answered: bool,
+}
 
 /// What the host says about the last reply among the messages.
 #[derive(Default)]
-pub(super) struct AboutReply {
+pub struct AboutReply {
     pub usage: Option<Usage>,
     /// The prompt and the model behind it, if the host named them.
     pub prompt: Option<Cursor>,
@@ -22,7 +27,7 @@ pub(super) struct AboutReply {
 }
 
 /// The replies among new messages. Mostly there is one.
-pub(super) struct Replies<'a> {
+pub struct Replies<'a> {
     about: &'a AboutReply,
     /// Where the first reply starts, and where the last one starts and ends.
     start: Seq,
@@ -38,8 +43,13 @@ pub(super) struct Replies<'a> {
 
 impl<'a> Replies<'a> {
     /// Writes what is known of the replies into their messages, which have their seqs but are not stored yet.
-    pub fn note(session: &Session, meter: &Meter, messages: &mut [Message], about: &'a AboutReply) -> Option<Self> {
-        let context = &*session.context;
+    pub fn note(
+        context: &Context,
+        meter: &Meter,
+        last_prompt: Option<LastPrompt>,
+        messages: &mut [Message],
+        about: &'a AboutReply,
+    ) -> Option<Self> {
         let (first, end) = (messages.iter().position(is_reply)?, messages.iter().rposition(is_reply)?);
         let spans = context.rules().reply_spans_messages;
         let last_start = end - messages[..end].iter().rev().take_while(|message| spans && is_reply(message)).count();
@@ -47,7 +57,7 @@ impl<'a> Replies<'a> {
 
         let may_continue = spans && first == 0 && context.messages.last().is_some_and(|last| is_reply(last));
         let has_messages = |cursor: &Cursor| cursor.length > usize::from(context.fixed.system_message.is_some());
-        let assembled = session.last_prompt.filter(|prompt| has_messages(&prompt.cursor));
+        let assembled = last_prompt.filter(|prompt| has_messages(&prompt.cursor));
         // After a restart, only a cursor shows that a prompt was sent since the message before.
         let was_prompted = assembled.map_or(about.prompt.is_some() && !about.recorded, |prompt| !prompt.answered);
         messages[0].facts.starts_reply = may_continue && was_prompted;
@@ -91,22 +101,23 @@ impl<'a> Replies<'a> {
         known.or_else(|| self.is_in_step(context).then(|| context.cursor_at(items_before(context, self.last_start))))
     }
 
-    pub fn take_report(&self, session: &mut Session, meter: &Meter, prompt: &Cursor, window: u64) -> Result<()> {
-        let Some(usage) = self.about.usage else { return Ok(()) };
-        let (context, model) = (&session.context, &session.context.fixed.setup.model);
+    /// Judges the usage that came with the last reply, and teaches `calibration` what it shows.
+    pub fn usage_report(
+        &self,
+        context: &Context,
+        meter: &Meter,
+        prompt: &Cursor,
+        window: u64,
+        calibration: &mut Calibration,
+    ) -> Option<UsageReport> {
+        let usage = self.about.usage?;
         let items = context.view().group_items(group_of(context, self.end));
         let portions = items.iter().filter(|item| item.role == Role::Assistant).flat_map(|item| &item.portions);
         let said = portions.filter(|portion| !matches!(portion.topic, Topic::Result(_)));
         let reply = BilledReply { last_seq: self.end, size: said.map(|portion| portion.size).sum() };
-        // The recording agent may have had a larger window.
+        // The agent that made a recording may have had a larger window than the one we know.
         let window = if self.about.recorded { window.max(2 * usage.prompt) } else { window };
-        let known = session.store.knowledge(model, session.now_ms)?.calibration;
-        let mut calibration = known;
-        let Some(report) = meter.judge(context, prompt, &reply, usage, window, &mut calibration) else { return Ok(()) };
-        if calibration != known && !self.about.recorded {
-            session.store.save_calibration(model, &calibration)?;
-        }
-        session.log(Decision::Usage(report))
+        meter.judge(context, prompt, &reply, usage, window, calibration)
     }
 }
 

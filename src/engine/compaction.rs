@@ -1,0 +1,267 @@
+//! Runs one compaction: gets a narrative if there is a summariser, commits, and deals with a summariser that fails.
+
+use std::sync::Arc;
+
+use scopeguard::{ScopeGuard, guard};
+use tokio::time::Instant;
+
+use super::Engine;
+use super::cache::Access;
+use super::session::Session;
+use super::summary::PendingDraft;
+use crate::api::{self, CompactResult, Error, ErrorKind, Result, SessionEventType};
+use crate::compaction::{Origin, Plan};
+use crate::config::Fallback;
+use crate::context::Rewriting;
+use crate::log::{Decision, Draft, Failure, FailureCause, Reason, RewriteCause, Trigger};
+use crate::policy::back_off::pausing_failure;
+use crate::policy::drafts::{self, Candidate, Choice};
+use crate::policy::{self, Prepared, StillTooLarge, Target};
+use crate::report::Breakdown;
+use crate::summarize::Summarizer;
+use crate::text::thousands;
+use crate::threads::slow;
+
+/// A summary is written again only if another process took back something that it had read.
+const MOST_ROUNDS: usize = 3;
+
+/// One compaction that is asked for.
+pub(super) struct CompactionJob {
+    pub trigger: Trigger,
+    /// Nothing is done if the prompt has at most this many tokens, as it may after another process's compaction.
+    pub due_above: Option<u64>,
+    /// A size to get under, in place of the threshold.
+    pub shrink_to: Option<u64>,
+    pub token_budget: Option<u64>,
+    /// The tokens of the request's ephemeral messages.
+    pub ephemeral: u64,
+    pub keep_recent: Option<u64>,
+    pub focus: Option<String>,
+    pub summarizer: Option<String>,
+    pub deadline: Option<Instant>,
+}
+
+/// What a compaction with a summariser needs next.
+enum Next {
+    Done(CompactResult),
+    Summarize(Box<PendingDraft>),
+    FallBack(Failure),
+}
+
+impl Engine {
+    pub(super) async fn run_compaction(
+        self: &Arc<Self>,
+        access: &Access,
+        job: &CompactionJob,
+    ) -> Result<CompactResult> {
+        let receipt = slow(self.compact_by_choice(access, job)).await?;
+        if receipt.compacted {
+            let title = if job.trigger == Trigger::Manual { "Compaction" } else { "Auto-compaction" };
+            let (before, after) = (thousands(receipt.tokens_before), thousands(receipt.tokens_after));
+            let text = format!("🧹 {title} complete: {before} → {after} tokens");
+            self.notify(&access.slot.name, SessionEventType::CompactionFinished, text);
+        }
+        Ok(receipt)
+    }
+
+    async fn compact_by_choice(self: &Arc<Self>, access: &Access, job: &CompactionJob) -> Result<CompactResult> {
+        match self.read(access, |session| Ok(session.summarizer(job.summarizer.as_deref()))).await? {
+            Ok(None) => self.commit_digest(access, job, None).await,
+            Ok(Some(summarizer)) => self.compact_with(access, job, &summarizer).await,
+            Err(unusable) => {
+                self.read(access, |session| job.check_pause(session, &job.target(session)?)).await?;
+                self.fall_back(access, job, unusable).await
+            }
+        }
+    }
+
+    async fn commit_digest(
+        &self,
+        access: &Access,
+        job: &CompactionJob,
+        reason: Option<Reason>,
+    ) -> Result<CompactResult> {
+        self.write(access, |session| session.commit(job.digest(session, reason)?)).await
+    }
+
+    async fn compact_with(
+        self: &Arc<Self>,
+        access: &Access,
+        job: &CompactionJob,
+        summarizer: &Summarizer,
+    ) -> Result<CompactResult> {
+        let _reads_may_pass = access.stall();
+        let notify = |kind, text: &str| self.notify(&access.slot.name, kind, text);
+        self.probe(&summarizer.model).await;
+        let Some(claim) = self.claim(access, job.deadline).await? else {
+            let late = "the summary that is being written was not ready by the deadline";
+            return self.fall_back(access, job, summarizer.failure(FailureCause::NoProgress, late)).await;
+        };
+        let mut fresh_draft = None;
+        for _ in 0..MOST_ROUNDS {
+            let pending =
+                match self.write(access, |session| job.advance(session, summarizer, fresh_draft.take())).await? {
+                    Next::Done(receipt) => return Ok(receipt),
+                    Next::FallBack(failure) => return self.fall_back(access, job, failure).await,
+                    Next::Summarize(pending) => pending,
+                };
+            notify(SessionEventType::CompactionStarted, &format!("🧹 Compacting with {}…", summarizer.name));
+            // If the request is cancelled while it waits here, the host may still be showing that a compaction runs.
+            let on_cancel = guard((), |()| notify(SessionEventType::CompactionFailed, "⚠️ Compaction cancelled"));
+            let outcome = claim.renewed_during(self.write_draft(access, summarizer, &pending, job.deadline)).await;
+            ScopeGuard::into_inner(on_cancel);
+            match outcome {
+                Ok(draft) => fresh_draft = self.write(access, |session| session.log_draft(&pending, draft)).await?,
+                Err(failure) => return self.fall_back(access, job, failure).await,
+            }
+        }
+        let problem = "Another process kept changing the messages that were being summarised. Try again.";
+        Err(Error::new(ErrorKind::Conflict, problem))
+    }
+
+    /// Logs a failure, and commits a digest if the settings and the cause allow it.
+    async fn fall_back(&self, access: &Access, job: &CompactionJob, failure: Failure) -> Result<CompactResult> {
+        let error = summarizer_failed(&failure);
+        let cause = failure.cause;
+        tracing::warn!(
+            session = access.slot.name,
+            summarizer = failure.summarizer,
+            cause = cause.describe(),
+            "the summariser failed"
+        );
+        self.notify(&access.slot.name, SessionEventType::CompactionFailed, format!("⚠️ {}", error.message));
+        let log_failure = |session: &mut Session| {
+            session.log(Decision::Failure(failure))?;
+            Ok(session.context.fixed.settings.compaction.fallback)
+        };
+        let reason = match (self.write(access, log_failure).await?, cause) {
+            _ if job.trigger == Trigger::Manual => return Err(error),
+            (_, FailureCause::NoProgress) => Reason::Timeout,
+            (Fallback::Always, _) => Reason::SummarizerFailed,
+            (Fallback::Timeout, _) => return Err(error),
+        };
+        self.commit_digest(access, job, Some(reason)).await
+    }
+}
+
+impl CompactionJob {
+    pub fn new(trigger: Trigger) -> CompactionJob {
+        CompactionJob {
+            trigger,
+            due_above: None,
+            shrink_to: None,
+            token_budget: None,
+            ephemeral: 0,
+            keep_recent: None,
+            focus: None,
+            summarizer: None,
+            deadline: None,
+        }
+    }
+
+    /// The compaction that needs no model.
+    pub fn digest(&self, session: &Session, reason: Option<Reason>) -> Result<Prepared> {
+        let target = self.target(session)?;
+        if let Some(nothing) = self.if_needless(session, &target) {
+            return Ok(nothing);
+        }
+        let plan = Plan::for_digest(session.context, &target.meter, target.threshold, self.keep_recent);
+        policy::prepare(session.context, &target, &plan, Origin::digest(self.trigger, reason))
+            .map_err(|smallest| does_not_fit(smallest, &target))
+    }
+
+    /// Commits if a draft covers what has to go, and otherwise says what a model has to read.
+    fn advance(&self, session: &mut Session, summarizer: &Summarizer, fresh_draft: Option<Arc<Draft>>) -> Result<Next> {
+        let target = self.target(session)?;
+        if let Some(nothing) = self.if_needless(session, &target) {
+            return Ok(Next::Done(nothing.receipt()));
+        }
+        // A draft that was written ahead knows nothing of a focus or a summariser that the user has named since.
+        let takes_earlier = self.focus.is_none() && self.summarizer.is_none();
+        let earlier_draft = session.context.since_compaction.draft.clone().filter(|_| takes_earlier);
+        let candidate = fresh_draft.map(Candidate::Fresh).or(earlier_draft.map(Candidate::Earlier));
+        let request = drafts::Request {
+            context: session.context,
+            target: &target,
+            trigger: self.trigger,
+            keep_recent: self.keep_recent,
+        };
+        match request.choose(candidate).map_err(|smallest| does_not_fit(smallest, &target))? {
+            Choice::Commit(prepared, usage) => {
+                Ok(Next::Done(CompactResult { summarizer_usage: usage.map(Into::into), ..session.commit(prepared)? }))
+            }
+            Choice::NoGain => {
+                let problem = "its summary was no smaller than what it would replace";
+                Ok(Next::FallBack(summarizer.failure(FailureCause::Audit, problem)))
+            }
+            Choice::AskModel { plan, base } => {
+                self.check_pause(session, &target)?;
+                let limits = match session.limits_of(summarizer) {
+                    Ok(limits) => limits,
+                    Err(failure) => return Ok(Next::FallBack(failure)),
+                };
+                let mut pending = session.pending_draft(&target, &plan, base.as_deref(), self.trigger, limits)?;
+                pending.input.focus = self.focus.clone();
+                Ok(Next::Summarize(Box::new(pending)))
+            }
+        }
+    }
+
+    fn target(&self, session: &Session) -> Result<Target> {
+        let (mut meter, budget) = session.meter_and_budget()?;
+        meter.ephemeral = self.ephemeral;
+        let budget = self.token_budget.map_or(budget, |tokens| budget.with_threshold(tokens));
+        let usual = Target::new(session.context, meter, budget);
+        Ok(Target { threshold: self.shrink_to.unwrap_or(usual.threshold), ..usual })
+    }
+
+    fn if_needless(&self, session: &Session, target: &Target) -> Option<Prepared> {
+        let tokens = target.meter.total(session.context);
+        self.due_above.is_some_and(|point| tokens <= point).then(|| Prepared::nothing(self.trigger, tokens))
+    }
+
+    /// Fails during the pause after a summariser's failure, if the prompt can go out as it is.
+    fn check_pause(&self, session: &Session, target: &Target) -> Result<()> {
+        let may_wait = self.trigger == Trigger::Threshold
+            && session.context.fixed.settings.compaction.fallback != Fallback::Always
+            && target.meter.total(session.context) <= target.budget.ceiling;
+        let failures = session.context.since_compaction.failures.iter().filter(|(_, failure)| !failure.background);
+        match pausing_failure(failures, session.now_ms) {
+            Some(failure) if may_wait => Err(summarizer_failed(failure)),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Session<'_> {
+    fn commit(&mut self, prepared: Prepared) -> Result<CompactResult> {
+        let receipt = prepared.receipt();
+        let inside_assemble = prepared.trigger == Trigger::Threshold;
+        let rewriting = |cause| Rewriting { inside_assemble, ..Rewriting::of(cause) };
+        if let Some(compaction) = prepared.compaction {
+            self.log_compaction(compaction, rewriting(RewriteCause::Compaction))?;
+        }
+        if let Some(shortening) = prepared.shortening {
+            self.log_change(shortening, rewriting(RewriteCause::Cap))?;
+        }
+        Ok(receipt)
+    }
+}
+
+fn does_not_fit(StillTooLarge(context): StillTooLarge, target: &Target) -> Error {
+    Breakdown::new(&context, &target.meter).does_not_fit(&target.budget, target.budget.ceiling)
+}
+
+fn summarizer_failed(failure: &Failure) -> Error {
+    let advice =
+        "The history is untouched. Fix the cause, or compact with `summarizer: \"digest\"`, which needs no model";
+    let message = format!(
+        "The summariser {} failed ({}): {}. {advice}.",
+        failure.summarizer,
+        failure.cause.describe(),
+        failure.message.trim_end_matches('.')
+    );
+    Error::new(ErrorKind::SummarizerFailed, message)
+        .with("cause", api::FailureCause::from(failure.cause))
+        .with("summarizer", &failure.summarizer)
+}
