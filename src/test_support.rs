@@ -9,7 +9,6 @@ use crate::context::{Budget, Context, Fixed, Meter, Window};
 use crate::log::{Head, LiveLog, Message, Setup};
 use crate::message::Format;
 use crate::message::json::to_raw;
-use crate::tokens::Calibration;
 
 pub const GPT: &str = "openai/gpt-4o";
 pub const CLAUDE: &str = "anthropic/claude-sonnet-4-5";
@@ -32,7 +31,7 @@ pub fn measures(context: &Context) -> (Meter, Budget) {
     let fixed = &context.fixed;
     let window =
         Window::resolve(&fixed.model, fixed.listed, &Config::default(), fixed.setup.context_window, None, None);
-    (Meter::new(context, &Calibration::default()), Budget::new(window.unwrap(), fixed))
+    (Meter::new(context), Budget::new(window.unwrap(), fixed))
 }
 
 /// A text of about so many tokens.

@@ -4,13 +4,11 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use serde_json::value::RawValue;
 use serde_with::skip_serializing_none;
 
 use super::{RewriteCause, Seq, SummarizerUsage, SummarySource, Trigger};
 use crate::message::json::Raw;
-use crate::models::ErrorClass;
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -195,69 +193,4 @@ pub struct PruneResult {
     pub cleared: u64,
     pub tokens_before: u64,
     pub tokens_after: u64,
-}
-
-#[derive(Debug, Default, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", deny_unknown_fields)]
-pub struct RecoverParams {
-    pub session_id: String,
-    pub error: ProviderError,
-    /// The model that refused, if not the session's. Its limit is learned, and no room is made.
-    pub model: Option<String>,
-    pub now_ms: Option<u64>,
-}
-
-/// A provider's error, as the host received it.
-#[derive(Debug, Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct ProviderError {
-    pub status: Option<u16>,
-    pub headers: Option<BTreeMap<String, String>>,
-    /// The response's text, its JSON, or an SDK's message.
-    pub body: Option<Value>,
-}
-
-#[skip_serializing_none]
-#[derive(Debug, Clone, Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct RecoverResult {
-    pub class: ErrorClass,
-    /// The limit that the error states, in tokens.
-    pub limit: Option<u64>,
-    /// The size of the request that the error states, in tokens.
-    pub requested: Option<u64>,
-    pub action: RecoverAction,
-    /// With `wait`: for how long, if the provider said.
-    pub retry_after_ms: Option<u64>,
-    /// With `lowerMaxOutput`: the allowance that fits.
-    pub max_output_tokens: Option<u64>,
-    /// For a request too large in bytes: the message to exclude.
-    pub exclude_seq: Option<Seq>,
-    /// With `reset`: what takes the most room.
-    pub dominant: Option<Dominant>,
-    pub text: String,
-}
-
-/// What the host should do: assemble again and `retry`, `wait`, lower its output allowance, `reset` the session, or
-/// `fix` its credentials or request.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub enum RecoverAction {
-    Retry,
-    Wait,
-    LowerMaxOutput,
-    Reset,
-    Fix,
-}
-
-/// The part of a prompt that takes the most room.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub enum Dominant {
-    History,
-    ToolResult,
-    Message,
-    Pinned,
-    FixedInstructions,
-    Window,
 }

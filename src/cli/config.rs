@@ -10,6 +10,7 @@ use crate::config::config_schema;
 use crate::config::{self, Config};
 use crate::models::ModelName;
 use crate::provider::Endpoint;
+use crate::summarize::{CLIENT, DIGEST};
 use crate::text::one_line;
 
 #[derive(Subcommand)]
@@ -91,9 +92,10 @@ fn validate(config: &Config, file: &Path, json: bool) -> Outcome {
 fn warnings(config: &Config) -> Vec<String> {
     let compaction = &config.agents.defaults.compaction;
     let problem = |(setting, name): (&str, &Option<String>)| {
-        let endpoint = ModelName::parse(name.as_ref()?).and_then(|model| {
-            Endpoint::new(&model, &config.models.providers.get(&model.provider).cloned().unwrap_or_default())
-        });
+        let endpoint = ModelName::parse(name.as_ref().filter(|name| ![DIGEST, CLIENT].contains(&name.as_str()))?)
+            .and_then(|model| {
+                Endpoint::new(&model, &config.models.providers.get(&model.provider).cloned().unwrap_or_default())
+            });
         Some(format!("compactd cannot call {setting} itself: {}", endpoint.err()?))
     };
     let models = [("compaction.model", &compaction.model), ("memoryFlush.model", &compaction.memory_flush.model)];

@@ -94,12 +94,14 @@ fn entry(logged: &Logged) -> Option<Entry> {
             let outcome = if *made_room { "; room was made" } else { "" };
             ("refusal", Some(model), Some(name_of(class)), format!("{model}: {}{limit}{outcome}", name_of(class)))
         }
-        Decision::Flush { model, .. } => ("flush", Some(model), None, format!("{model} was asked for memory notes")),
+        Decision::Flush { model, is_unfinished: false, .. } => {
+            ("flush", Some(model), None, format!("{model} was asked for memory notes"))
+        }
         Decision::Usage(report) if report.verdict == Verdict::Truncated => {
             let text = format!("{} counted only {} tokens of the prompt", report.model, thousands(report.billed));
             ("truncation", Some(&report.model), None, text)
         }
-        Decision::Usage(_) | Decision::Rewrite(_) => return None,
+        Decision::Usage(_) | Decision::Rewrite(_) | Decision::Limits(_) | Decision::Flush { .. } => return None,
     };
     Some(Entry { time_ms: logged.time_ms, after_seq: logged.after_seq, kind, model: model.cloned(), cause, text })
 }

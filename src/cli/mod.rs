@@ -43,7 +43,7 @@ struct Cli {
 #[derive(Args)]
 #[command(next_help_heading = "Global options")]
 struct Options {
-    /// The store. By default, one in your platform's data folder
+    /// The store, or :memory: to keep nothing on disk. By default, one in your platform's data folder
     #[arg(long, global = true, env = "COMPACTD_DB", value_name = "PATH")]
     db: Option<PathBuf>,
     /// A JSON5 config file, or an openclaw.json

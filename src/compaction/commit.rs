@@ -5,6 +5,7 @@ use super::{Allowance, Plan, ledger};
 use crate::config::IdentifierPolicy;
 use crate::context::{Context, Group, Meter};
 use crate::log::{Compaction, Narrative, Reason, SummarySource, Trigger};
+use crate::text::secrets;
 use crate::tokens;
 
 /// A handoff note stays under 4,000 of the model's tokens, its headings included.
@@ -85,7 +86,11 @@ pub fn handoff(context: &Context, meter: &Meter, threshold: u64) -> Compaction {
     let narrative = previous.and_then(|previous| previous.narrative.clone());
     ledger::forget_narrated(&mut ledger, narrative.as_ref());
     ledger::step_back(&mut ledger);
-    let narrative = narrative.map(|narrative| Narrative { from: 0, through: 0, last_read: 0, ..narrative });
+    // People paste the note into other agents, so it must hold no credential.
+    ledger::redact(&mut ledger, live);
+    let redacted =
+        |narrative: Narrative| Narrative { text: secrets::redact(&narrative.text), from: 0, through: 0, last_read: 0 };
+    let narrative = narrative.map(redacted);
 
     let usual =
         Allowance::within(threshold.saturating_sub(meter.unseen + meter.of(context.fixed.size)), context, meter);

@@ -1,8 +1,11 @@
 //! Adds the messages that leave the prompt to the ledger.
 
+use crate::text::{identifiers, secrets};
+use rustc_hash::FxHashSet;
+
 use super::{actions, ranking};
 use crate::context::Group;
-use crate::log::{Handle, Ledger, Message, Narrative, Quote};
+use crate::log::{Handle, Identifier, Ledger, Message, Narrative, Quote};
 use crate::message::{Kind, Role};
 
 /// No digest has room for more entries of one kind, so older ones need not be built.
@@ -68,4 +71,20 @@ pub fn step_back(ledger: &mut Ledger) {
     let handles =
         quotes.map(|quote| &mut quote.handle).chain(ledger.actions.iter_mut().map(|action| &mut action.handle));
     handles.for_each(|handle| handle.resets_ago += 1);
+}
+
+/// Removes every credential. An identifier has lost the text around it, so it is checked against the `groups` too.
+pub fn redact(ledger: &mut Ledger, groups: &[Group]) {
+    let quotes = ledger.unanswered.iter_mut().chain(&mut ledger.answered).chain(&mut ledger.conclusions);
+    let actions = ledger.actions.iter_mut().flat_map(|action| [&mut action.arguments, &mut action.result]);
+    for text in quotes.map(|quote| &mut quote.text).chain(actions) {
+        *text = secrets::redact(text);
+    }
+    let mut in_credentials = FxHashSet::default();
+    for text in groups.iter().flat_map(Group::messages).map(|message| message.parsed.readable()) {
+        for span in secrets::find(&text) {
+            in_credentials.extend(identifiers::words(&text[span]).map(str::to_owned));
+        }
+    }
+    ledger.identifiers.retain(|Identifier(text, _)| !in_credentials.contains(text) && secrets::find(text).is_empty());
 }

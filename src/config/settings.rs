@@ -13,7 +13,7 @@ use wildmatch::WildMatch;
 #[serde(default, rename_all = "camelCase")]
 pub struct Settings {
     pub preset: Preset,
-    /// Anthropic's prompt cache. By default `5m` for the provider `anthropic`, and `off` for others.
+    /// How long Claude caches a prompt, by any route. By default `5m`. `off` leaves all cache markers to the host.
     pub cache: Option<Cache>,
     /// The most characters of one injected file.
     pub bootstrap_max_chars: usize,

@@ -18,12 +18,23 @@ pub struct Cursor {
     pub options: u32,
     /// The tokens of the ephemeral messages that followed.
     pub ephemeral: u64,
+    /// The index of the opening message that has a cache marker, and that of the first one with a marker that moves.
+    pub opening_marker: Option<usize>,
+    pub moving_marker: Option<usize>,
 }
 
 impl Cursor {
     /// Stands for a cursor that cannot be read. No prompt continues it.
-    pub const UNKNOWN: Cursor =
-        Cursor { decision: 0, length: usize::MAX, chain: 0, fixed: 0, options: 0, ephemeral: 0 };
+    pub const UNKNOWN: Cursor = Cursor {
+        decision: 0,
+        length: usize::MAX,
+        chain: 0,
+        fixed: 0,
+        options: 0,
+        ephemeral: 0,
+        opening_marker: None,
+        moving_marker: None,
+    };
 
     pub fn parse(text: &str) -> Option<Cursor> {
         let mut fields = text.split('.').map(|field| u64::from_str_radix(field, 16).ok());
@@ -35,13 +46,31 @@ impl Cursor {
             fixed: next()?.try_into().ok()?,
             options: next()?.try_into().ok()?,
             ephemeral: next().filter(|&tokens| tokens <= u32::MAX.into())?,
+            opening_marker: next().and_then(index_of),
+            moving_marker: next().and_then(index_of),
         })
     }
+
+    /// How many messages of this prompt are the very same in a `later` one that starts with it, markers included.
+    pub fn shared_with(&self, later: &Cursor) -> usize {
+        let opening_differs = (self.opening_marker, self.options) != (later.opening_marker, later.options);
+        let opening = [self.opening_marker, later.opening_marker].into_iter().filter(|_| opening_differs);
+        opening.chain([self.moving_marker, later.moving_marker]).flatten().fold(self.length, usize::min)
+    }
+}
+
+/// An index is written as one more than it is, so that 0 can mean none.
+fn index_of(written: u64) -> Option<usize> {
+    usize::try_from(written).ok()?.checked_sub(1)
 }
 
 impl fmt::Display for Cursor {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let Cursor { decision, length, chain, fixed, options, ephemeral } = self;
-        write!(formatter, "{decision:x}.{length:x}.{chain:x}.{fixed:x}.{options:x}.{ephemeral:x}")
+        let Cursor { decision, length, chain, fixed, options, ephemeral, opening_marker, moving_marker } = self;
+        write!(formatter, "{decision:x}.{length:x}.{chain:x}.{fixed:x}.{options:x}.{ephemeral:x}")?;
+        match [opening_marker, moving_marker].map(|index| index.map_or(0, |index| index + 1)) {
+            [0, 0] => Ok(()),
+            [opening, moving] => write!(formatter, ".{opening:x}.{moving:x}"),
+        }
     }
 }

@@ -5,12 +5,12 @@ use std::time::Duration;
 use serde_json::{Map, Value};
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::recall_tools;
+use super::{breakpoints, recall_tools};
 use crate::api::{Error, FileShare, Result};
 use crate::config::{Cache, Config, PruningMode, Settings};
 use crate::log::{InjectedFile, Setup};
 use crate::message::json::{Raw, to_raw};
-use crate::message::{Dialect, Role, SystemPlace, strip_cache_markers};
+use crate::message::{CacheMarker, Dialect, Role, SystemPlace, strip_cache_markers};
 use crate::models::{self, Limits, ModelName, Traits, Vendor};
 use crate::text;
 use crate::tokens::{self, Framing, Size};
@@ -26,6 +26,7 @@ pub struct Fixed {
     /// The model's limits in the catalogue.
     pub listed: Option<Limits>,
     pub framing: Framing,
+    pub cache_marker: Option<CacheMarker>,
     /// The system prompt, where the format makes it a message.
     pub system_message: Option<Raw>,
     /// The system prompt and tools, where they are fields of the request.
@@ -53,6 +54,7 @@ impl Fixed {
             model,
             traits,
             framing: Framing::of(&traits, format),
+            cache_marker: None,
             system_message: None,
             fields: Map::new(),
             hash: 0,
@@ -61,10 +63,14 @@ impl Fixed {
             tools: Vec::new(),
             size: Size::default(),
         };
+        fixed.cache_marker = breakpoints::marker_for(&fixed);
         fixed.add_system().map_err(|problem| Error::invalid_param("system", problem))?;
         fixed.add_tools().map_err(|problem| Error::invalid_param("tools", problem))?;
-        if fixed.cache() != Cache::Off {
+        if fixed.strips_cache_markers() {
             fixed.fields.values_mut().for_each(strip_cache_markers);
+            // The AI SDK's tools are an object by name.
+            let tools_by_name = fixed.fields.get_mut("tools").and_then(Value::as_object_mut);
+            tools_by_name.into_iter().flat_map(Map::values_mut).for_each(strip_cache_markers);
         }
         let shown = serde_json::to_vec(&(&fixed.system_message, &fixed.fields)).expect("JSON serialises");
         fixed.hash = xxh3_64(&shown) as u32;
@@ -78,19 +84,15 @@ impl Fixed {
         self.setup.format.dialect()
     }
 
-    /// The cache that we ask for in the request, which only Anthropic's format can do.
-    pub fn cache(&self) -> Cache {
-        match self.settings.cache {
-            _ if !self.dialect().rules().takes_cache_markers => Cache::Off,
-            Some(cache) => cache,
-            None if self.model.provider == "anthropic" => Cache::FiveMinutes,
-            None => Cache::Off,
-        }
+    /// Whether the host's own cache markers leave the view. Claude refuses a request with more than four, and those in
+    /// stored messages would pile up.
+    pub fn strips_cache_markers(&self) -> bool {
+        self.cache_marker.is_some() && self.traits.vendor != Vendor::OpenAi
     }
 
     /// How long the provider keeps a prompt cached after its last use.
     pub fn cache_life(&self) -> Duration {
-        let minutes = if self.settings.cache == Some(Cache::OneHour) { 60 } else { 5 };
+        let minutes = if self.settings.cache == Some(Cache::OneHour) { 60 } else { self.traits.cache_minutes() };
         self.settings.context_pruning.ttl.map_or(Duration::from_mins(minutes), |ttl| ttl.0)
     }
 
@@ -127,7 +129,12 @@ impl Fixed {
             SystemPlace::Field(name, value) if !is_empty || self.setup.system.as_ref() == Some(&value) => {
                 self.fields.insert(name.to_owned(), value);
             }
-            SystemPlace::Message(message) if !is_empty => self.system_message = Some(to_raw(&message)),
+            SystemPlace::Message(mut message) if !is_empty => {
+                if self.strips_cache_markers() {
+                    strip_cache_markers(&mut message);
+                }
+                self.system_message = Some(to_raw(&message));
+            }
             _ => {}
         }
         Ok(())

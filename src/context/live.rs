@@ -7,12 +7,14 @@ use super::render::Renderer;
 use super::{Cursor, Fixed, Group, Groups, Item, Rewriting, SignedReasoning, Topic, View};
 use crate::api::{Awaiting, Pending};
 use crate::log::{
-    Compaction, Decision, DecisionNo, Draft, Edit, Failure, Head, LiveLog, Logged, Mark, Message, Rewrite,
-    RewriteCause, Seq, UsageReport, Verdict,
+    Compaction, Decision, DecisionNo, Draft, Edit, Failure, Head, LearnedLimit, LiveLog, Logged, Mark, Message, Reason,
+    Rewrite, RewriteCause, Seq, UsageReport, Verdict,
 };
 use crate::message::{Kind, Role, Rules};
-use crate::models::Vendor;
+use crate::models::{ModelName, Vendor};
 use crate::tokens::Size;
+
+const LIMIT_LIFE_MS: u64 = 24 * 60 * 60 * 1000;
 
 #[derive(Clone)]
 pub struct Context {
@@ -31,6 +33,7 @@ pub struct Context {
     pub doubted: Option<UsageReport>,
     /// The last message before a run of refusals that made room, and how many there were.
     pub recoveries: (Seq, u32),
+    pub limits: Vec<LearnedLimit>,
     pub since_compaction: SinceCompaction,
     groups: Groups,
     view: View,
@@ -50,7 +53,16 @@ pub struct SinceCompaction {
     pub draft: Option<Arc<Draft>>,
     /// Each with its time.
     pub failures: Vec<(u64, Failure)>,
-    pub flushed: bool,
+    pub flush: FlushState,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum FlushState {
+    #[default]
+    NotStarted,
+    /// It may be running, or have died with its process.
+    Started,
+    Finished,
 }
 
 impl Context {
@@ -68,6 +80,7 @@ impl Context {
             trusted: None,
             doubted: None,
             recoveries: (0, 0),
+            limits: Vec::new(),
             since_compaction: SinceCompaction::default(),
             view: View::default(),
         };
@@ -125,6 +138,14 @@ impl Context {
         context
     }
 
+    /// The context without the messages after `seq`.
+    pub fn up_to(&self, seq: Seq) -> Context {
+        let mut context = self.clone();
+        context.messages.retain(|message| message.seq <= seq);
+        context.rebuild();
+        context
+    }
+
     pub fn next_entry(&self, decision: Decision, time_ms: u64) -> Logged {
         Logged { no: self.head.last_decision + 1, after_seq: self.head.last_seq, time_ms, decision }
     }
@@ -132,8 +153,11 @@ impl Context {
     fn take_note(&mut self, Logged { no, after_seq, time_ms, decision }: Logged) {
         match decision {
             Decision::Compaction(compaction) => {
+                // Falling back to a digest does not mend the summariser, so its pause goes on.
+                let fell_back = matches!(compaction.reason, Some(Reason::Timeout | Reason::SummarizerFailed));
+                let failures = if fell_back { std::mem::take(&mut self.since_compaction.failures) } else { Vec::new() };
                 self.summary = Some(Summary { no, time_ms, compaction });
-                self.since_compaction = SinceCompaction::default();
+                self.since_compaction = SinceCompaction { failures, ..SinceCompaction::default() };
             }
             Decision::Void { .. } => self.since_compaction = SinceCompaction::default(),
             Decision::Draft(draft) => {
@@ -154,13 +178,33 @@ impl Context {
             Decision::ProviderError { made_room: true, .. } => {
                 self.recoveries = (after_seq, self.recoveries_since(after_seq) + 1)
             }
-            Decision::Flush { cycle, .. } => {
-                self.since_compaction.flushed |= cycle == self.summary.as_ref().map(|summary| summary.no)
+            Decision::Flush { cycle, is_unfinished, .. }
+                if cycle == self.summary.as_ref().map(|summary| summary.no) =>
+            {
+                self.since_compaction.flush = if is_unfinished { FlushState::Started } else { FlushState::Finished };
             }
+            Decision::Flush { .. } => {}
+            Decision::Limits(limits) => self.limits = limits,
             // Another model may well have a summariser that works.
             Decision::Setup(_) => self.since_compaction.failures.clear(),
             Decision::ProviderError { .. } => {}
         }
+    }
+
+    /// The limit that a provider has stated for a model. It may be a passing one, so it holds for a day.
+    pub fn learned_limit(&self, model: &ModelName, now_ms: u64) -> Option<u64> {
+        let holds = |limit: &&LearnedLimit| {
+            limit.model == model.to_string() && now_ms < limit.time_ms.saturating_add(LIMIT_LIFE_MS)
+        };
+        self.limits.iter().find(holds).map(|limit| limit.tokens)
+    }
+
+    /// The decision that sets a model's limit, or with none ends it.
+    pub fn with_limit(&self, model: &ModelName, tokens: Option<u64>, time_ms: u64) -> Decision {
+        let model = model.to_string();
+        let mut limits: Vec<_> = self.limits.iter().filter(|limit| limit.model != model).cloned().collect();
+        limits.extend(tokens.map(|tokens| LearnedLimit { model, tokens, time_ms }));
+        Decision::Limits(limits)
     }
 
     fn drop_draft_covering(&mut self, seq: Seq) {

@@ -34,9 +34,10 @@ pub struct BilledReply {
 }
 
 impl Meter {
-    pub fn new(context: &Context, calibration: &Calibration) -> Meter {
-        let growth = calibration.scale(context.fixed.traits.token_scale);
+    pub fn new(context: &Context) -> Meter {
         let report = trusted(context);
+        let growth =
+            report.map(|report| report.calibration).unwrap_or_default().scale(context.fixed.traits.token_scale);
         let drift = report.map_or(1.0, |report| match growth.tokens(report.size) {
             ..2000 => 1.0,
             estimate => (report.billed.saturating_sub(report.unseen) as f64 / estimate as f64).clamp(0.7, 1.5),
@@ -44,7 +45,7 @@ impl Meter {
         Meter {
             scale: Scale { text: growth.text * drift, framing: growth.framing * drift },
             growth,
-            calibrated: report.is_some() || !calibration.is_empty(),
+            calibrated: report.is_some(),
             unseen: report.map_or(0, |report| report.unseen),
             ephemeral: 0,
         }
@@ -91,8 +92,7 @@ impl Meter {
             .saturating_sub(self.growth.tokens(report.size))
     }
 
-    /// Turns the usage of a request for `prompt` into a report, and teaches `calibration` what it can. Gives nothing for usage
-    /// that cannot be about that prompt.
+    /// Turns the usage of a request for `prompt` into a report. Gives nothing if it cannot be about that prompt.
     pub fn judge(
         &self,
         context: &Context,
@@ -100,7 +100,6 @@ impl Meter {
         reply: &BilledReply,
         usage: Usage,
         window: u64,
-        calibration: &mut Calibration,
     ) -> Option<UsageReport> {
         let billed = usage.prompt.checked_sub(prompt.ephemeral).filter(|&billed| billed > 0)?;
         if usage.prompt > window || usage.edited || !context.continues(prompt) {
@@ -129,8 +128,9 @@ impl Meter {
             _ if too_high && !self.repeats_excess(context, billed, estimate) => Verdict::Suspect,
             _ => Verdict::Trusted,
         };
+        let mut calibration = previous.map(|report| report.calibration).unwrap_or_default();
         if let Some(anchor) = anchor.filter(|_| verdict == Verdict::Trusted && !too_high) {
-            self.learn(context, anchor, size, billed, calibration);
+            self.learn(context, anchor, size, billed, &mut calibration);
         }
         // An excess within the error of the scale is not fixed content, and fixed content does not grow with the prompt.
         let excess = Some(billed.saturating_sub(estimate)).filter(|&excess| excess > estimate / 10).unwrap_or(0);
@@ -146,6 +146,7 @@ impl Meter {
             reply_excess: self.reply_excess(reply, usage),
             unseen,
             verdict,
+            calibration,
         })
     }
 
@@ -208,8 +209,7 @@ mod tests {
             let (meter, budget) = measures(&context);
             let reply = BilledReply { last_seq: 2, size: context.group_size(1) };
             let usage = Usage { prompt: billed, output: 2, reasoning: None, edited: false };
-            let report =
-                meter.judge(&context, &context.cursor_at(1), &reply, usage, budget.window, &mut Calibration::default());
+            let report = meter.judge(&context, &context.cursor_at(1), &reply, usage, budget.window);
             assert_eq!(report.map(|report| (report.verdict, report.unseen > 0)), expected, "{billed}");
         }
     }

@@ -1,5 +1,6 @@
 //! The view of a session and the rules that shape it. Nothing here does IO or reads a clock.
 
+mod breakpoints;
 mod budget;
 mod cursor;
 mod fixed;
@@ -17,9 +18,11 @@ pub use budget::{Budget, Window};
 pub use cursor::Cursor;
 pub use fixed::Fixed;
 pub use groups::{Call, Group, Groups};
-pub use live::Context;
+pub use live::{Context, FlushState};
 pub use meter::{BilledReply, Meter};
 pub use render::{Item, Topic};
 pub use view::View;
 
 pub use rewriting::{Rewriting, SignedReasoning};
+
+pub use breakpoints::Breakpoints;

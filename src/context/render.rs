@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::groups::{Answer, Call};
 use super::{Fixed, Group};
-use crate::config::Cache;
 use crate::log::{Edit, Message, Seq};
 use crate::message::json::{Raw, reparse, to_raw};
 use crate::message::{self, Change, Kind, Part, Role, Seal};
@@ -296,7 +295,7 @@ impl Renderer<'_> {
         if portions.is_empty() {
             return None;
         }
-        let has_markers = self.fixed.cache() != Cache::Off && message.json.get().contains("\"cache_control\"");
+        let has_markers = self.fixed.strips_cache_markers() && message::may_have_cache_marker(message.json.get());
         let json = if changes.is_empty() && !detach && !has_markers && !message.parsed.untidy {
             message.json.clone()
         } else {

@@ -1,23 +1,27 @@
 //! The request's options: the prompt cache, and the compaction and clearing that a provider does itself.
 
 use std::collections::BTreeMap;
+use std::hash::{Hash, Hasher};
 
-use serde_json::{Map, Value, json};
-use xxhash_rust::xxh3::xxh3_64;
+use serde_json::{Map, Value};
+use xxhash_rust::xxh3::Xxh3Default;
 
-use super::{Budget, Fixed};
-use crate::config::Cache;
+use super::{Breakpoints, Budget, Fixed};
 use crate::message::json::{Raw, to_raw};
-use crate::message::{Clearing, RequestOptions, ServerEdits};
+use crate::message::{CacheMarker, Clearing, RequestOptions, ServerEdits};
 
 #[derive(Debug)]
 pub struct Options {
     fields: Map<String, Value>,
     pub headers: BTreeMap<String, String>,
+    /// The marker that goes on the system prompt or the tools.
+    fixed_marker: Option<CacheMarker>,
+    /// The kind of marker that messages get. The host has to replace its marked ones when that changes.
+    marker: Option<CacheMarker>,
 }
 
 impl Options {
-    pub fn new(fixed: &Fixed, budget: &Budget) -> Options {
+    pub fn new(fixed: &Fixed, budget: &Budget, breakpoints: &Breakpoints) -> Options {
         let clear = fixed.server_clears().then(|| {
             let may_be_pruned = &fixed.settings.context_pruning.tools;
             let names =
@@ -31,22 +35,28 @@ impl Options {
         });
         let RequestOptions { fields: edits, headers } =
             fixed.dialect().ask_for(&ServerEdits { compact_at: budget.server_threshold, clear });
-        let mut fields = Map::new();
-        match fixed.cache() {
-            Cache::FiveMinutes => fields.insert("cache_control".to_owned(), json!({"type": "ephemeral"})),
-            Cache::OneHour => fields.insert("cache_control".to_owned(), json!({"type": "ephemeral", "ttl": "1h"})),
-            Cache::Off => None,
-        };
-        fields.extend(edits);
-        Options { fields, headers }
+        let marker = breakpoints.on_request.map(CacheMarker::field).map(|(key, value)| (key.to_owned(), value));
+        Options {
+            fields: marker.into_iter().chain(edits).collect(),
+            headers,
+            fixed_marker: breakpoints.on_fields,
+            marker: fixed.cache_marker,
+        }
     }
 
     pub fn hash(&self) -> u32 {
-        xxh3_64(&serde_json::to_vec(&self.fields).expect("JSON serialises")) as u32
+        let mut hasher = Xxh3Default::new();
+        (serde_json::to_vec(&self.fields).expect("JSON serialises"), self.fixed_marker, self.marker).hash(&mut hasher);
+        hasher.finish() as u32
     }
 
     /// Every context field of the request but its messages.
     pub fn request(&self, fixed: &Fixed) -> Raw {
-        to_raw(&Value::Object(fixed.fields.clone().into_iter().chain(self.fields.clone()).collect()))
+        let mut fields = fixed.fields.clone();
+        if let Some(marker) = self.fixed_marker {
+            fixed.dialect().mark_fields(&mut fields, marker);
+        }
+        fields.extend(self.fields.clone());
+        to_raw(&Value::Object(fields))
     }
 }

@@ -27,6 +27,12 @@ pub(super) struct Slot {
     pub cached: tokio::sync::Mutex<Option<Cached>>,
     /// A summary is being written ahead of time.
     pub drafting: AtomicBool,
+    /// A memory flush is running.
+    pub flushing: AtomicBool,
+    /// This process created the session, so it is not one of many that each resume it for one turn.
+    pub created_here: AtomicBool,
+    /// This process has stored a reply that ended one of the session's turns.
+    pub saw_turn_end: AtomicBool,
     bytes: AtomicUsize,
 }
 

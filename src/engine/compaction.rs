@@ -46,6 +46,8 @@ enum Next {
     Done(CompactResult),
     Summarize(Box<PendingDraft>),
     FallBack(Failure),
+    /// The summariser failed a short while ago, and is not asked again yet.
+    Paused(Failure),
 }
 
 impl Engine {
@@ -68,10 +70,10 @@ impl Engine {
         match self.read(access, |session| Ok(session.summarizer(job.summarizer.as_deref()))).await? {
             Ok(None) => self.commit_digest(access, job, None).await,
             Ok(Some(summarizer)) => self.compact_with(access, job, &summarizer).await,
-            Err(unusable) => {
-                self.read(access, |session| job.check_pause(session, &job.target(session)?)).await?;
-                self.fall_back(access, job, unusable).await
-            }
+            Err(unusable) => match self.read(access, |session| Ok(job.pausing_failure(session))).await? {
+                Some(failure) => self.go_without_summarizer(access, job, &failure).await,
+                None => self.fall_back(access, job, unusable).await,
+            },
         }
     }
 
@@ -103,6 +105,7 @@ impl Engine {
                 match self.write(access, |session| job.advance(session, summarizer, fresh_draft.take())).await? {
                     Next::Done(receipt) => return Ok(receipt),
                     Next::FallBack(failure) => return self.fall_back(access, job, failure).await,
+                    Next::Paused(failure) => return self.go_without_summarizer(access, job, &failure).await,
                     Next::Summarize(pending) => pending,
                 };
             notify(SessionEventType::CompactionStarted, &format!("🧹 Compacting with {}…", summarizer.name));
@@ -130,15 +133,22 @@ impl Engine {
             "the summariser failed"
         );
         self.notify(&access.slot.name, SessionEventType::CompactionFailed, format!("⚠️ {}", error.message));
-        let log_failure = |session: &mut Session| {
-            session.log(Decision::Failure(failure))?;
-            Ok(session.context.fixed.settings.compaction.fallback)
-        };
-        let reason = match (self.write(access, log_failure).await?, cause) {
-            _ if job.trigger == Trigger::Manual => return Err(error),
+        self.write(access, |session| session.log(Decision::Failure(failure.clone()))).await?;
+        self.go_without_summarizer(access, job, &failure).await
+    }
+
+    async fn go_without_summarizer(
+        &self,
+        access: &Access,
+        job: &CompactionJob,
+        failure: &Failure,
+    ) -> Result<CompactResult> {
+        let fallback = self.read(access, |session| Ok(session.context.fixed.settings.compaction.fallback)).await?;
+        let reason = match (fallback, failure.cause) {
+            _ if job.trigger == Trigger::Manual => return Err(summarizer_failed(failure)),
             (_, FailureCause::NoProgress) => Reason::Timeout,
             (Fallback::Always, _) => Reason::SummarizerFailed,
-            (Fallback::Timeout, _) => return Err(error),
+            (Fallback::Timeout, _) => return Err(summarizer_failed(failure)),
         };
         self.commit_digest(access, job, Some(reason)).await
     }
@@ -195,7 +205,9 @@ impl CompactionJob {
                 Ok(Next::FallBack(summarizer.failure(FailureCause::Audit, problem)))
             }
             Choice::AskModel { plan, base } => {
-                self.check_pause(session, &target)?;
+                if let Some(failure) = self.pausing_failure(session) {
+                    return Ok(Next::Paused(failure));
+                }
                 let limits = match session.limits_of(summarizer) {
                     Ok(limits) => limits,
                     Err(failure) => return Ok(Next::FallBack(failure)),
@@ -220,16 +232,10 @@ impl CompactionJob {
         self.due_above.is_some_and(|point| tokens <= point).then(|| Prepared::nothing(self.trigger, tokens))
     }
 
-    /// Fails during the pause after a summariser's failure, if the prompt can go out as it is.
-    fn check_pause(&self, session: &Session, target: &Target) -> Result<()> {
-        let may_wait = self.trigger == Trigger::Threshold
-            && session.context.fixed.settings.compaction.fallback != Fallback::Always
-            && target.meter.total(session.context) <= target.budget.ceiling;
-        let failures = session.context.since_compaction.failures.iter().filter(|(_, failure)| !failure.background);
-        match pausing_failure(failures, session.now_ms) {
-            Some(failure) if may_wait => Err(summarizer_failed(failure)),
-            _ => Ok(()),
-        }
+    /// The failure whose pause keeps an automatic compaction from asking the summariser now.
+    fn pausing_failure(&self, session: &Session) -> Option<Failure> {
+        let failure = pausing_failure(session.context.since_compaction.failures.iter(), session.now_ms);
+        failure.filter(|_| self.trigger != Trigger::Manual).cloned()
     }
 }
 
@@ -253,8 +259,7 @@ fn does_not_fit(StillTooLarge(context): StillTooLarge, target: &Target) -> Error
 }
 
 fn summarizer_failed(failure: &Failure) -> Error {
-    let advice =
-        "The history is untouched. Fix the cause, or compact with `summarizer: \"digest\"`, which needs no model";
+    let advice = "The history is untouched. Fix the cause, or go on for free with a digest, which needs no model: compact with `summarizer: \"digest\"`, or set `compaction.fallback` to \"always\"";
     let message = format!(
         "The summariser {} failed ({}): {}. {advice}.",
         failure.summarizer,

@@ -12,7 +12,8 @@ mod summary;
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use futures_util::FutureExt;
 use tokio_util::sync::CancellationToken;
@@ -24,6 +25,8 @@ use crate::provider::ModelClient;
 use crate::store::Store;
 use crate::summarize;
 
+/// A process that has run this long is taken to stay.
+const LONG_UPTIME: Duration = Duration::from_secs(300);
 const CLEAN_UP_PATIENCE: Duration = Duration::from_secs(5);
 
 /// The program that the engine works for.
@@ -48,6 +51,7 @@ pub struct Engine {
     recent_notes: summarize::RecentNotes,
     background: TaskTracker,
     stopping: CancellationToken,
+    started: Instant,
 }
 
 impl Engine {
@@ -65,15 +69,29 @@ impl Engine {
             windows: probes::LoadedWindows::default(),
             recent_notes: summarize::RecentNotes::default(),
             background,
+            started: Instant::now(),
             stopping,
         })
     }
 
+    /// Gives up the work in the background, and starts no more. Requests go on.
+    pub fn stop_background_work(&self) {
+        self.stopping.cancel();
+    }
+
     /// Gives up the work in the background, and waits until it has let go of the store.
     pub async fn stop(&self) {
-        self.stopping.cancel();
+        self.stop_background_work();
         self.background.close();
         self.background.wait().await;
+    }
+
+    /// Whether work in the background is likely to finish. Some hosts start a process for each turn, and would pay for
+    /// a model call that dies with it.
+    fn is_likely_to_stay(&self, access: &cache::Access) -> bool {
+        access.slot.created_here.load(Relaxed)
+            || access.slot.saw_turn_end.load(Relaxed)
+            || self.started.elapsed() > LONG_UPTIME
     }
 
     /// Undoes what a dropped operation leaves behind: at once if the store is free, and otherwise in a task that even a

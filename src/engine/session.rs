@@ -1,12 +1,13 @@
 //! A session inside a transaction: its live context, brought up to date with the store.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use super::Engine;
 use super::cache::{Access, Cached};
 use crate::api::{Error, Result};
-use crate::context::{Budget, Context, Cursor, Fixed, Meter, Rewriting, Window};
-use crate::log::{Compaction, Decision, Failure, FailureCause};
+use crate::context::{Budget, Context, Cursor, Fixed, Group, Meter, Rewriting, Window};
+use crate::log::{Compaction, Decision, Failure, FailureCause, Seq};
 use crate::models::{self, Limits, ModelName};
 use crate::policy::Situation;
 use crate::policy::replies::LastPrompt;
@@ -48,8 +49,21 @@ impl Engine {
                 work(session)
             })
         });
-        if let Some(Cached { key, context, .. }) = &cached {
+        if let Some(Cached { key, context, last_prompt, .. }) = &cached {
             self.upkeep.note_write(*key, context.head.last_seq);
+            let first_new = head_before.map_or(Seq::MAX, |head| head.last_seq + 1);
+            // A process that was started for one turn may first catch up with the last turn's reply. So only a reply
+            // to one of its own prompts counts.
+            if last_prompt.is_some()
+                && context
+                    .groups()
+                    .iter()
+                    .rev()
+                    .take_while(|group| group.first_seq() >= first_new)
+                    .any(Group::ends_turn)
+            {
+                access.slot.saw_turn_end.store(true, Relaxed);
+            }
         }
         // After a failure the store has rolled back, so the context is still right only if nothing was logged.
         *in_cache = cached.filter(|cached| outcome.is_ok() || Some(cached.context.head) == head_before);
@@ -126,6 +140,12 @@ impl Session<'_> {
         Ok(())
     }
 
+    /// Runs `work` on another session in the same transaction. That session's cache finds the change in the store.
+    pub fn with_other<T>(&self, key: SessionKey, work: impl FnOnce(&mut Session) -> Result<T>) -> Result<T> {
+        let context = &mut self.engine.load(self.store, key, Some(&self.context.fixed))?;
+        work(&mut Session { key, context, last_prompt: &mut None, ..*self })
+    }
+
     /// Reads the context again, after a decision that changed the setup or which messages are live.
     pub fn reload(&mut self) -> Result<()> {
         *self.context = self.engine.load(self.store, self.key, Some(&self.context.fixed))?;
@@ -177,32 +197,29 @@ impl Session<'_> {
     }
 
     /// How the session is counted, and how large it may be. The budget fails if the window is unknown.
-    pub fn measures(&self) -> Result<(Meter, Result<Budget>)> {
+    pub fn measures(&self) -> (Meter, Result<Budget>) {
         let fixed = &self.context.fixed;
-        let knowledge = self.store.knowledge(&fixed.setup.model, self.now_ms)?;
-        let loaded = self.engine.windows.get(&fixed.model);
-        let stated = fixed.setup.context_window;
-        let window = Window::resolve(&fixed.model, fixed.listed, &self.engine.config, stated, loaded, knowledge.limit);
-        Ok((Meter::new(self.context, &knowledge.calibration), window.map(|window| Budget::new(window, fixed))))
+        (Meter::new(self.context), self.window_of(&fixed.model).map(|window| Budget::new(window, fixed)))
     }
 
     pub fn meter_and_budget(&self) -> Result<(Meter, Budget)> {
-        let (meter, budget) = self.measures()?;
+        let (meter, budget) = self.measures();
         Ok((meter, budget?))
     }
 
     /// The window of any model, such as a summariser.
     pub fn window_of(&self, model: &ModelName) -> Result<Window> {
         let fixed = &self.context.fixed;
-        let stated = fixed.setup.context_window.filter(|_| *model == fixed.model);
-        let learned = self.store.knowledge(&model.to_string(), self.now_ms)?.limit;
-        Window::resolve(
-            model,
-            models::limits(model),
-            &self.engine.config,
-            stated,
-            self.engine.windows.get(model),
-            learned,
-        )
+        let (listed, stated) = if *model == fixed.model {
+            (fixed.listed, fixed.setup.context_window)
+        } else {
+            (models::limits(model), None)
+        };
+        let learned = self.context.learned_limit(model, self.now_ms);
+        Window::resolve(model, listed, &self.engine.config, stated, self.engine.windows.get(model), learned)
+    }
+
+    pub fn learn_limit(&mut self, model: &ModelName, tokens: u64) -> Result<()> {
+        self.log(self.context.with_limit(model, Some(tokens), self.now_ms))
     }
 }

@@ -83,8 +83,7 @@ impl Engine {
         let outcome = summarizing.write(pending.limits, deadline).await;
         if let Some(limit) = stated_limit.into_inner().filter(|_| !summarizer.is_host) {
             // If this fails, the next summary only has to make the same retry.
-            let _ =
-                self.store.write(|store| store.save_limit(&summarizer.model.to_string(), limit, access.now_ms())).await;
+            let _ = self.write(access, |session| session.learn_limit(&summarizer.model, limit)).await;
         }
         outcome
     }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::{DecisionNo, Ledger, Seq};
 use crate::message::Format;
 use crate::models::ErrorClass;
-use crate::tokens::{self, Size};
+use crate::tokens::{self, Calibration, Size};
 
 /// A decision with its place in the log.
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -54,10 +54,14 @@ pub enum Decision {
         limit: Option<u64>,
         made_room: bool,
     },
-    /// A memory flush began. There is one for each `cycle`, which goes by the compaction that it follows.
+    /// The limits that providers have stated to this session. Each entry is whole, so only the newest is read.
+    Limits(Vec<LearnedLimit>),
+    /// A memory flush began, or ended. There is one between two compactions, and `cycle` is the earlier of them.
     Flush {
         model: String,
         cycle: Option<DecisionNo>,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        is_unfinished: bool,
     },
 }
 
@@ -76,6 +80,7 @@ impl Decision {
             Decision::Usage(_) => DecisionKind::DoubtedUsage,
             Decision::Failure(_) => DecisionKind::Failure,
             Decision::ProviderError { .. } => DecisionKind::ProviderError,
+            Decision::Limits(_) => DecisionKind::Limits,
             Decision::Flush { .. } => DecisionKind::Flush,
         }
     }
@@ -96,6 +101,7 @@ pub enum DecisionKind {
     DoubtedUsage,
     Failure,
     ProviderError,
+    Limits,
     Flush,
 }
 
@@ -114,6 +120,7 @@ impl DecisionKind {
             DecisionKind::DoubtedUsage => "doubtedUsage",
             DecisionKind::Failure => "failure",
             DecisionKind::ProviderError => "refusal",
+            DecisionKind::Limits => "limits",
             DecisionKind::Flush => "flush",
         }
     }
@@ -362,6 +369,18 @@ pub struct UsageReport {
     /// Fixed content that the host sends and we are not shown.
     pub unseen: u64,
     pub verdict: Verdict,
+    /// What this session's reports have shown of the model, with this one.
+    #[serde(default, skip_serializing_if = "Calibration::is_empty")]
+    pub calibration: Calibration,
+}
+
+/// The largest request that a provider's error has allowed for a model.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct LearnedLimit {
+    pub model: String,
+    pub tokens: u64,
+    pub time_ms: u64,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

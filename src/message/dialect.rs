@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
-use super::{Parsed, Role, json};
+use super::{CacheMarker, Parsed, Role, json};
 
 /// What a provider demands of a message list, beyond calls being followed by their results.
 #[derive(Debug, Clone, Copy)]
@@ -30,8 +30,11 @@ pub struct Rules {
     pub ids_optional: bool,
     /// The format's own vendor refuses reasoning that has no signature. Other servers of the format accept it.
     pub vendor_demands_signatures: bool,
-    /// The request can ask for a prompt cache.
-    pub takes_cache_markers: bool,
+    /// A request can carry Claude's cache markers, and OpenAI's.
+    pub takes_claude_markers: bool,
+    pub takes_openai_markers: bool,
+    /// Claude's own API, in which one field of the request can stand for a marker on its last block.
+    pub is_claudes_api: bool,
     /// The request can ask the provider to clear old tool results.
     pub server_can_clear: bool,
     /// If the request can ask the provider to compact, the lowest threshold that it accepts for that.
@@ -83,7 +86,9 @@ impl Rules {
         longest_id: usize::MAX,
         ids_optional: false,
         vendor_demands_signatures: false,
-        takes_cache_markers: false,
+        takes_claude_markers: false,
+        takes_openai_markers: false,
+        is_claudes_api: false,
         server_can_clear: false,
         least_server_threshold: None,
         openai_toolset_tokens: ByReasoning { reasoning: 12, plain: 12 },
@@ -160,6 +165,14 @@ pub trait Dialect: Sync {
 
     /// Removes media that a message holds outside its blocks.
     fn drop_attachments(&self, _message: &mut Value) {}
+
+    /// Puts a cache marker at the end of a message. Returns false if nothing in it can carry one.
+    fn mark_message(&self, _message: &mut Value, _marker: CacheMarker) -> bool {
+        false
+    }
+
+    /// Puts a cache marker at the end of the request fields that hold the system prompt and the tools, if it can.
+    fn mark_fields(&self, _fields: &mut Map<String, Value>, _marker: CacheMarker) {}
 
     /// Asks for the edits, as far as the [`Rules`] say that the provider can make them.
     fn ask_for(&self, _edits: &ServerEdits) -> RequestOptions {

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Dialect, Kind, Parsed, Part, Place, json as raw};
+use super::{Dialect, Kind, Parsed, Part, Place, json as raw, strip_cache_markers};
 
 #[derive(Debug, Clone)]
 pub enum Change {
@@ -95,19 +95,6 @@ pub fn merge(dialect: &dyn Dialect, messages: Vec<Value>) -> Option<Value> {
     let mut merged = first?;
     merged[key] = Value::Array(results);
     Some(merged)
-}
-
-/// Removes cache markers from a message, a block or a list of them. A call's arguments are never entered.
-pub fn strip_cache_markers(value: &mut Value) {
-    match value {
-        Value::Array(items) => items.iter_mut().for_each(strip_cache_markers),
-        Value::Object(fields) => {
-            fields.shift_remove("cache_control");
-            fields.shift_remove("prompt_cache_breakpoint");
-            fields.get_mut("content").into_iter().for_each(strip_cache_markers);
-        }
-        _ => {}
-    }
 }
 
 /// Whether two messages say the same, apart from key order and cache markers.

@@ -9,7 +9,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use catalogue::{Limits, Prices, limits, prices};
-pub use errors::{Diagnosis, ErrorClass, classify};
+pub use errors::{Diagnosis, ErrorClass, classify, opens_with_status};
 pub use name::ModelName;
 pub use traits::{ImagePricing, Traits, Vendor, traits};
 

@@ -14,9 +14,18 @@ pub struct Traits {
     pub keeps_old_reasoning: bool,
     /// It spends output tokens on thinking without being asked to.
     pub reasons: bool,
+    /// Its cache holds a prompt only up to a breakpoint, and charges for writing there.
+    pub caches_at_breakpoints: bool,
     pub images: ImagePricing,
     /// A typical page of a PDF, its text and its picture together.
     pub pdf_page_tokens: u32,
+}
+
+impl Traits {
+    /// How long its provider keeps a prompt cached, unless the request asks for longer.
+    pub fn cache_minutes(&self) -> u64 {
+        if self.vendor == Vendor::OpenAi && self.caches_at_breakpoints { 30 } else { 5 }
+    }
 }
 
 /// Who made a hosted model. Open models are `Other`, whoever trained them.
@@ -87,6 +96,7 @@ fn claude(words: &[&str], version: Version) -> Traits {
         binds_reasoning: version >= if tier.is_some() { (5, 5) } else { (5, 1) },
         keeps_old_reasoning: version >= if tier == Some("opus") { (4, 5) } else { (4, 6) },
         reasons: version >= (5, 0),
+        caches_at_breakpoints: true,
         images: ImagePricing::Patches { side: 28, longest_edge, most, multiplier: 1.0 },
         pdf_page_tokens: 3000,
     }
@@ -111,6 +121,7 @@ fn gpt(words: &[&str], version: Version) -> Traits {
         binds_reasoning: version >= (5, 6),
         keeps_old_reasoning: version >= (5, 6),
         reasons: version >= (5, 0),
+        caches_at_breakpoints: version >= (5, 6),
         images,
         pdf_page_tokens: 1500,
     }
@@ -137,6 +148,7 @@ fn gemini(words: &[&str], version: Version) -> Traits {
         binds_reasoning: false,
         keeps_old_reasoning: version >= (3, 5),
         reasons: version > (2, 5) || (version == (2, 5) && !words.contains(&"lite")),
+        caches_at_breakpoints: false,
         images,
         pdf_page_tokens,
     }
@@ -161,17 +173,37 @@ const OPEN_FAMILIES: &[(&str, f64)] = &[
 
 const UNKNOWN_TOKEN_SCALE: f64 = 1.1;
 
-/// Parts of the ids of other models that think before they answer.
-const THINKERS: &[&str] =
-    &["think", "reason", "-r1", "qwq", "qwen3", "gpt-oss", "magistral", "glm-", "kimi-k", "minimax-m", "grok", "-v4"];
+/// Parts of the ids of open models that answer at once. Any other is taken to think first, since most new ones do, and
+/// an allowance that is not used costs nothing.
+const NON_THINKERS: &[&str] = &[
+    "llama",
+    "gemma",
+    "mistral",
+    "mixtral",
+    "ministral",
+    "codestral",
+    "devstral",
+    "smollm2",
+    "qwen2",
+    "phi",
+    "command-",
+    "granite",
+    "deepseek-chat",
+    "deepseek-v3",
+    "nova-",
+];
+/// Parts of an id that mark a thinking variant of one of those.
+const THINKING_VARIANTS: &[&str] = &["think", "reason", "-r1", "nemotron", "gemma-4", "gemma4"];
 
 fn other(token_scale: f64, id: &str) -> Traits {
+    let has_any = |parts: &[&str]| parts.iter().any(|part| id.contains(part));
     Traits {
         vendor: Vendor::Other,
         token_scale,
         binds_reasoning: false,
         keeps_old_reasoning: false,
-        reasons: THINKERS.iter().any(|part| id.contains(part)),
+        reasons: !has_any(NON_THINKERS) || has_any(THINKING_VARIANTS),
+        caches_at_breakpoints: false,
         images: openai_patches(2048, 2500, 1.0),
         pdf_page_tokens: 1500,
     }

@@ -9,6 +9,7 @@ mod prepare;
 pub mod prune;
 pub mod recovery;
 pub mod replies;
+pub mod retries;
 pub mod shorten;
 
 pub use next_step::{Situation, Step, StepsTaken, next_step};

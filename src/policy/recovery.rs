@@ -51,7 +51,7 @@ pub fn remedy(context: &Context, diagnosis: &Diagnosis, budget: &Budget, total: 
     }
     // If the provider counted more than we did, our tokens are worth less than its own.
     let ours_per_theirs = input.map_or(1.0, |input| (total as f64 / input.max(1) as f64).clamp(0.25, 1.0));
-    let room = budget.threshold.min(limit.saturating_sub(output.min(limit / 2)));
+    let room = budget.threshold.min(limit.saturating_sub(output.min(limit / 2).max(usual_reserve)));
     Remedy::MakeRoom(((room as f64 * ours_per_theirs) as u64).min(total * 4 / 5))
 }
 

@@ -5,7 +5,7 @@ use crate::context::{BilledReply, Context, Cursor, Meter, Topic};
 use crate::log::{Message, Seq, UsageReport};
 use crate::message::{Kind, Part, Role, Seal};
 use crate::models::{self, ModelName};
-use crate::tokens::{Calibration, Size, Usage};
+use crate::tokens::{Size, Usage};
 
 /// The last prompt that this process assembled for a session.
 #[derive(Clone, Copy)]
@@ -22,7 +22,7 @@ pub struct AboutReply {
     pub prompt: Option<Cursor>,
     pub model: Option<String>,
     pub aborted: bool,
-    /// It is from another agent's log: nothing is capped, and its usage holds for this session alone.
+    /// It is from another agent's log, so nothing is capped.
     pub recorded: bool,
 }
 
@@ -95,21 +95,15 @@ impl<'a> Replies<'a> {
 
     /// The prompt that the usage is about. Another model's count says nothing about this one's.
     pub fn billed_prompt(&self, context: &Context) -> Option<Cursor> {
-        let own_names = [&context.fixed.setup.model, &context.fixed.model.id];
-        self.about.usage.filter(|_| self.about.model.as_ref().is_none_or(|model| own_names.contains(&model)))?;
+        let own = &context.fixed.model;
+        let is_own = |name: &String| name.trim() == own.id || ModelName::parse(name).as_ref() == Ok(own);
+        self.about.usage.filter(|_| self.about.model.as_ref().is_none_or(is_own))?;
         let known = if self.start == self.last_start { self.prompt } else { self.about.prompt };
         known.or_else(|| self.is_in_step(context).then(|| context.cursor_at(items_before(context, self.last_start))))
     }
 
-    /// Judges the usage that came with the last reply, and teaches `calibration` what it shows.
-    pub fn usage_report(
-        &self,
-        context: &Context,
-        meter: &Meter,
-        prompt: &Cursor,
-        window: u64,
-        calibration: &mut Calibration,
-    ) -> Option<UsageReport> {
+    /// Judges the usage that came with the last reply.
+    pub fn usage_report(&self, context: &Context, meter: &Meter, prompt: &Cursor, window: u64) -> Option<UsageReport> {
         let usage = self.about.usage?;
         let items = context.view().group_items(group_of(context, self.end));
         let portions = items.iter().filter(|item| item.role == Role::Assistant).flat_map(|item| &item.portions);
@@ -117,7 +111,7 @@ impl<'a> Replies<'a> {
         let reply = BilledReply { last_seq: self.end, size: said.map(|portion| portion.size).sum() };
         // The agent that made a recording may have had a larger window than the one we know.
         let window = if self.about.recorded { window.max(2 * usage.prompt) } else { window };
-        meter.judge(context, prompt, &reply, usage, window, calibration)
+        meter.judge(context, prompt, &reply, usage, window)
     }
 }
 

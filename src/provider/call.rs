@@ -110,7 +110,7 @@ impl Call<'_> {
             return Err(endpoint.error(None, class.into(), "ended its answer without finishing it", ""));
         };
         Ok(Completion {
-            text: endpoint.secrets.clean_answer(without_thinking(&reply.text)),
+            text: endpoint.secrets.clean_answer(&reply.text),
             cut_off: stop == Stop::CutOff,
             refused: stop == Stop::Refused || reply.refused,
             input_tokens: reply.input_tokens,
@@ -129,14 +129,6 @@ fn error_in(event: &Value) -> Option<&Value> {
 fn message_of(error: &Value) -> String {
     let places = [&error["error"]["message"], &error["message"], &error["error"], &error["detail"], error];
     places.into_iter().find_map(Value::as_str).map_or_else(|| error.to_string(), String::from)
-}
-
-/// A server that does not parse an open model's thinking leaves it at the start of the text.
-fn without_thinking(text: &str) -> &str {
-    match text.trim_start().strip_prefix("<think>") {
-        Some(rest) => rest.split_once("</think>").map_or("", |(_, answer)| answer.trim_start()),
-        None => text,
-    }
 }
 
 impl Endpoint {

@@ -39,7 +39,7 @@ pub struct Prompt {
 /// What a summariser answered.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Completion {
-    /// The answer, without any thinking.
+    /// The answer. It still has any thinking that the server did not tell apart from it.
     pub text: String,
     /// The model was stopped before it had finished.
     pub cut_off: bool,

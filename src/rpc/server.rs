@@ -57,6 +57,8 @@ pub fn serve(store_path: PathBuf, config: Config) -> io::Result<ExitCode> {
         }
     }
     outbox.release();
+    // This comes first, or a draft that waits for the host would be logged as a failure of the summariser.
+    engine.stop_background_work();
     host.close();
     dispatcher.tasks.close();
     runtime.block_on(async {

@@ -13,6 +13,9 @@ use crate::api::{Error, ErrorKind, Result};
 use crate::config::Durability;
 use crate::threads::slow;
 
+/// The path that asks for a store in memory, as it does in SQLite.
+const IN_MEMORY: &str = ":memory:";
+
 pub(super) struct Connections {
     pub path: PathBuf,
     durability: Durability,
@@ -53,14 +56,22 @@ impl Connections {
             None => slow(async { self.open() }).await.map_err(|error| self.close_all(error))?,
         };
         // SQLite would go on writing to a file that has no name, and all of it would be lost.
-        if open.file != file_id(&self.path) {
+        if !self.is_in_memory() && open.file != file_id(&self.path) {
             let cause = "it was moved, replaced or deleted while in use. Open the session again";
             return Err(self.close_all(failed(cause)));
         }
         Ok(Lease { pool: self, open: Some(open), failures_before })
     }
 
+    /// Such a store lives in its one connection, so that is never closed, and transactions take turns on it.
+    pub fn is_in_memory(&self) -> bool {
+        self.path == Path::new(IN_MEMORY)
+    }
+
     fn open(&self) -> Result<Open> {
+        if self.is_in_memory() {
+            return Ok(Open { connection: schema::open_in_memory()?, file: None });
+        }
         if self.may_create {
             schema::create_private(&self.path).map_err(failed)?;
         }
@@ -70,8 +81,10 @@ impl Connections {
 
     /// Closes every connection because of `error`, and returns that error with the store's path in it.
     pub fn close_all(&self, error: Error) -> Error {
-        self.failures.fetch_add(1, Relaxed);
-        self.idle.lock().clear();
+        if !self.is_in_memory() {
+            self.failures.fetch_add(1, Relaxed);
+            self.idle.lock().clear();
+        }
         Error { message: format!("The store {} failed: {}", self.path.display(), error.message), ..error }
     }
 }

@@ -57,11 +57,6 @@ impl Transaction<'_> {
         Ok(self.all(&sql, (kind.stored_name(), session.row(0), session.last_row()), from_row)?.pop())
     }
 
-    pub fn has_flushed(&self, session: SessionKey, cycle: Option<DecisionNo>) -> Result<bool> {
-        let newest = self.newest_decision(session, DecisionKind::Flush)?.map(|logged| logged.decision);
-        Ok(matches!(newest, Some(Decision::Flush { cycle: flushed, .. }) if flushed == cycle))
-    }
-
     pub fn compaction(&self, session: SessionKey, no: DecisionNo) -> Result<Arc<Compaction>> {
         match self
             .all(&format!("{SELECT} WHERE id = ?"), [session.row(no)], from_row)?
@@ -101,7 +96,7 @@ impl Transaction<'_> {
                 Ok(is_live)
             },
         )?;
-        for kind in [DecisionKind::Rewrite, DecisionKind::Usage, DecisionKind::DoubtedUsage] {
+        for kind in [DecisionKind::Rewrite, DecisionKind::Usage, DecisionKind::DoubtedUsage, DecisionKind::Limits] {
             decisions.extend(self.newest_decision(session, kind)?);
         }
         decisions.sort_by_key(|logged| logged.no);

@@ -14,6 +14,7 @@ const DUE_PAGES: i64 = 500;
 /// A checkpoint keeps all writers out while it waits for a reader, so it waits only this long at a time.
 const READER_PATIENCE: Duration = Duration::from_millis(50);
 
+#[derive(Default)]
 struct Checkpoint {
     was_blocked: bool,
     /// The log's pages, or -1 if another checkpoint is running.
@@ -79,7 +80,10 @@ impl Store {
     }
 
     /// Runs a checkpoint outside any transaction, on a connection that waits a little for readers.
-    async fn with_journal<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+    async fn with_journal<T: Default>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        if self.connections.is_in_memory() {
+            return Ok(T::default());
+        }
         let connection = self.connections.lease().await?;
         slow(async move {
             connection.busy_timeout(READER_PATIENCE)?;

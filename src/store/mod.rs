@@ -8,7 +8,6 @@ mod imports;
 mod index;
 mod journal;
 mod messages;
-mod models;
 mod schema;
 mod sessions;
 
@@ -50,7 +49,7 @@ fn number_in(row: i64) -> u64 {
 }
 
 pub struct Store {
-    connections: Connections,
+    connections: Arc<Connections>,
     /// This process's writers queue here in order, so that only the first of them has to poll for SQLite's lock.
     writers: Arc<Mutex<()>>,
 }
@@ -58,12 +57,17 @@ pub struct Store {
 impl Store {
     /// Touches no file.
     pub fn new(path: PathBuf, durability: Durability) -> Store {
-        Store { connections: Connections::new(path, durability), writers: Arc::default() }
+        Store { connections: Arc::new(Connections::new(path, durability)), writers: Arc::default() }
     }
 
     /// The same store for work in the background, which must not create the file again after the user deleted it.
     pub fn for_housework(&self) -> Store {
-        Store { connections: self.connections.without_creating(), writers: self.writers.clone() }
+        let connections = if self.connections.is_in_memory() {
+            self.connections.clone()
+        } else {
+            Arc::new(self.connections.without_creating())
+        };
+        Store { connections, writers: self.writers.clone() }
     }
 
     pub fn path(&self) -> &Path {
@@ -78,7 +82,8 @@ impl Store {
 
     /// Runs `work` on one unchanging state of the store.
     pub async fn read<T>(&self, work: impl FnOnce(&Transaction) -> Result<T>) -> Result<T> {
-        self.begin("BEGIN", None).await?.run(work)
+        let turn = if self.connections.is_in_memory() { Some(self.writers.lock().await) } else { None };
+        self.begin("BEGIN", turn).await?.run(work)
     }
 
     /// Runs `work` as the store's only writer. All that it wrote is kept or, if it fails, none.

@@ -16,12 +16,14 @@ use crate::config::Durability;
 /// "cmpd", in SQLite's header.
 pub(super) const APPLICATION_ID: i32 = 0x636D_7064;
 /// Step `n` takes a store from version `n` to `n + 1`. A released step never changes.
-const MIGRATIONS: [&str; 1] = [include_str!("migrations/1.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
 /// A lock that another process holds is tried again after this pause, until the patience has run out.
 pub(super) const BUSY_PAUSE: Duration = Duration::from_millis(1);
 pub(super) const PATIENCE: Duration = Duration::from_secs(60);
 /// The write that takes the journal past this many pages, 16 MB, also checkpoints it.
 pub(super) const MOST_JOURNAL_PAGES: i64 = 4000;
+
+const CACHED_STATEMENTS: usize = 64;
 
 /// Opening may wait for other processes. The connection that it returns reports a busy store at once.
 pub(super) fn open(path: &Path, durability: Durability) -> Result<Connection> {
@@ -29,7 +31,7 @@ pub(super) fn open(path: &Path, durability: Durability) -> Result<Connection> {
         Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
     // SQLite's own handler backs off to 100 ms, which lets busier processes starve this one.
     connection.busy_handler(Some(wait_briefly))?;
-    connection.set_prepared_statement_cache_capacity(64);
+    connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
     // Even a read would create read-only journal files, and those would block the store after the user has made it
     // writable.
     if connection.is_readonly(MAIN_DB)? {
@@ -57,6 +59,15 @@ pub(super) fn open(path: &Path, durability: Durability) -> Result<Connection> {
         migrate(&mut connection)?;
     }
     connection.busy_timeout(Duration::ZERO)?;
+    Ok(connection)
+}
+
+pub(super) fn open_in_memory() -> Result<Connection> {
+    let mut connection = Connection::open_in_memory()?;
+    connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
+    // Otherwise a large sort would spill into a file.
+    connection.pragma_update(None, "temp_store", "MEMORY")?;
+    migrate(&mut connection)?;
     Ok(connection)
 }
 

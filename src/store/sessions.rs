@@ -3,13 +3,25 @@
 use super::{SessionKey, Transaction, damaged, number_in, signed, unsigned_at};
 use crate::api::{Result, SessionInfo};
 use crate::log::DecisionKind;
-use crate::log::{Decision, Head, LiveLog, Setup};
+use crate::log::{Decision, Head, LiveLog, Seq, Setup};
 
 impl Transaction<'_> {
     /// A session without a name stays hidden until it is given one.
     pub fn create_session(&self, name: Option<&str>, now_ms: u64) -> Result<SessionKey> {
         self.execute("INSERT INTO sessions (name, created_ms) VALUES (?, ?)", (name, signed(now_ms)))?;
         Ok(SessionKey(self.connection.last_insert_rowid()))
+    }
+
+    /// Records that `session` goes on from `earlier`, whose last message was `after` then.
+    pub fn set_continues(&self, session: SessionKey, earlier: SessionKey, after: Seq) -> Result<()> {
+        let sql = "UPDATE sessions SET continues = ?, continues_after = ? WHERE id = ?";
+        self.execute(sql, (earlier.0, signed(after), session.0)).map(drop)
+    }
+
+    /// The sessions that were started by a reset of this one, each with this one's last message at the time.
+    pub fn continuations(&self, session: SessionKey) -> Result<Vec<(SessionKey, Seq)>> {
+        let sql = "SELECT id, coalesce(continues_after, 1 << 32) FROM sessions WHERE continues = ?";
+        self.all(sql, [session.0], |row| Ok((SessionKey(row.get(0)?), unsigned_at(row, 1)?)))
     }
 
     pub fn find_session(&self, name: &str) -> Result<Option<SessionKey>> {

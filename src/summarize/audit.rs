@@ -50,7 +50,10 @@ pub fn fault(answer: &Answer, headings: &[&str], most_tokens: u64) -> Option<Str
         _ if answer.text.trim().is_empty() => "it was empty".to_owned(),
         _ if said < LEAST_LETTERS => "it had only headings or placeholders".to_owned(),
         _ if tokens::count(answer.text) > most_tokens => format!("it was longer than {most_tokens} tokens"),
-        _ if !missing.is_empty() => format!("it lacked the headings {}", missing.join(", ")),
+        // A model that writes in another language often translates the headings too.
+        _ if !missing.is_empty() && titles.len() < headings.len() => {
+            format!("it lacked the headings {}", missing.join(", "))
+        }
         _ => return None,
     })
 }
@@ -69,9 +72,12 @@ fn statements(text: &str) -> impl Iterator<Item = &str> {
     text.lines().map(str::trim).filter(move |line| !is_heading(line) && !is_filler(letters(line)))
 }
 
-/// `#12` is a handle.
+/// A Markdown heading, or a line that is bold from end to end. `#12` is a handle.
 fn is_heading(line: &str) -> bool {
-    line.trim_start().strip_prefix('#').is_some_and(|rest| !rest.starts_with(|c: char| c.is_ascii_digit()))
+    let line = line.trim();
+    let is_bold = line.trim_end_matches(':').strip_prefix("**").and_then(|rest| rest.strip_suffix("**"));
+    is_bold.is_some_and(|title| title.len() <= 40 && !title.contains(['*', '\n']))
+        || line.strip_prefix('#').is_some_and(|rest| !rest.starts_with(|c: char| c.is_ascii_digit()))
 }
 
 fn letters(line: &str) -> String {

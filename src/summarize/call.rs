@@ -7,12 +7,13 @@ use tokio::sync::Notify;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::summarizer::Summarizer;
+use super::thinking::without_thinking;
 use crate::config::CompactionSettings;
 use crate::log::{Failure, FailureCause, SummarizerUsage};
 use crate::models::{self, ErrorClass, Limits};
 use crate::policy::recovery;
 use crate::provider::{CallError, Completion, Prompt, Purpose};
-use crate::text::one_line;
+use crate::text::{one_line, secrets};
 use crate::tokens;
 
 /// In all, a summary gets this many times the time that it may go without progress.
@@ -90,8 +91,7 @@ impl<'a> Caller<'a> {
         );
         let most_output = limits.output.unwrap_or(u64::MAX);
         let answer = theirs(wanted).min(limits.input / 6).min(most_output);
-        let thinking =
-            if traits.reasons && !self.summarizer.is_host { THINKING_TOKENS.min(limits.input / 6) } else { 0 };
+        let thinking = if traits.reasons { THINKING_TOKENS.min(limits.input / 6) } else { 0 };
         let max_tokens = (answer + thinking).min(most_output);
         let input = limits.input.min(limits.total.saturating_sub(max_tokens));
         let chunk = ours(input * 7 / 8).saturating_sub(tokens::count(system) + WRAPPING_TOKENS);
@@ -111,6 +111,7 @@ impl<'a> Caller<'a> {
         text: String,
         sizes: Sizes,
     ) -> Result<Completion, CallFailure> {
+        let text = if self.summarizer.is_elsewhere { secrets::redact(&text) } else { text };
         let prompt = Prompt { purpose, system, text, max_tokens: sizes.max_tokens, window: sizes.window };
         let progress = Notify::new();
         let renew = || progress.notify_one();
@@ -136,7 +137,7 @@ impl<'a> Caller<'a> {
             Some(read) => {
                 Err(self.overflow(None, Some(read), &prompt, format!("it read only {read} tokens of its input")))
             }
-            None => Ok(completion),
+            None => Ok(Completion { text: without_thinking(&completion.text).to_owned(), ..completion }),
         }
     }
 

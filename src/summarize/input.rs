@@ -74,6 +74,7 @@ impl SummaryInput {
         match decision {
             Decision::Mark { seqs, mark } => *mark != Mark::Pinned && seqs.iter().any(|&seq| seq <= last_read),
             Decision::Rewind { to } => *to < last_read,
+            Decision::Compaction(compaction) => compaction.is_handoff(),
             _ => false,
         }
     }

@@ -8,8 +8,9 @@ mod input;
 mod memory_notes;
 mod prompts;
 mod summarizer;
+mod thinking;
 
 pub use condense::{RecentNotes, Summarizing};
 pub use input::{Backlog, SummaryInput};
 pub use memory_notes::take_memory_notes;
-pub use summarizer::{DIGEST, Summarizer, choose, endpoint, is_expected};
+pub use summarizer::{CLIENT, DIGEST, Summarizer, choose, endpoint, is_expected};

@@ -8,7 +8,7 @@ use crate::provider::{Endpoint, ModelClient};
 
 /// The names that stand for no model, and for the host's own.
 pub const DIGEST: &str = "digest";
-const CLIENT: &str = "client";
+pub const CLIENT: &str = "client";
 
 pub struct Summarizer {
     /// `client`, or the model.
@@ -19,6 +19,8 @@ pub struct Summarizer {
     pub is_host: bool,
     /// It runs on the user's own hardware, where it competes with the conversation's model.
     pub is_local: bool,
+    /// It is at another provider than the conversation, which has not seen the credentials in it.
+    pub is_elsewhere: bool,
 }
 
 impl Summarizer {
@@ -40,7 +42,17 @@ pub fn choose(
     let hosts = |asked: Option<&str>| {
         let client = from_host(asked)?;
         let model = asked.and_then(|name| ModelName::parse(name).ok()).unwrap_or_else(|| fixed.model.clone());
-        Some(Summarizer { name: CLIENT.to_owned(), is_local: model.is_local_server(), model, client, is_host: true })
+        // An alias that only the host can read may stand for a model anywhere.
+        let is_alias = asked.is_some_and(|name| ModelName::parse(name).is_err());
+        let is_elsewhere = is_alias || model.provider != fixed.model.provider;
+        Some(Summarizer {
+            name: CLIENT.to_owned(),
+            is_local: model.is_local_server(),
+            is_elsewhere,
+            model,
+            client,
+            is_host: true,
+        })
     };
     let unusable = |name: &str, message: String| Failure {
         summarizer: name.to_owned(),
@@ -49,14 +61,16 @@ pub fn choose(
         background: false,
     };
     match wanted.or(fixed.settings.compaction.model.as_deref()) {
-        None => Ok(hosts(None).or_else(|| Some(at_endpoint(&fixed.model, endpoint(config, &fixed.model)?.ok()?)))),
+        None => {
+            Ok(hosts(None).or_else(|| Some(at_endpoint(fixed, &fixed.model, endpoint(config, &fixed.model)?.ok()?))))
+        }
         Some(DIGEST) => Ok(None),
         Some(CLIENT) => {
             let problem = "the host did not declare `capabilities.summarizer` in `initialize`";
             hosts(None).map(Some).ok_or_else(|| unusable(CLIENT, problem.to_owned()))
         }
         // The host may know a model that we cannot reach, or an alias that we cannot read.
-        Some(name) => match configured(config, name) {
+        Some(name) => match configured(fixed, config, name) {
             Ok(summarizer) => Ok(Some(summarizer)),
             Err(problem) => hosts(Some(name)).map(Some).ok_or_else(|| unusable(name, problem)),
         },
@@ -71,18 +85,25 @@ pub fn is_expected(fixed: &Fixed, config: &Config, host_offers: bool) -> bool {
     }
 }
 
-fn configured(config: &Config, name: &str) -> Result<Summarizer, String> {
+fn configured(fixed: &Fixed, config: &Config, name: &str) -> Result<Summarizer, String> {
     let model = ModelName::parse(name)?;
     let provider = &model.provider;
     let endpoint = endpoint(config, &model).ok_or_else(|| {
         format!("the config does not name the provider `{provider}` under `models.providers`, so nothing is sent to it")
     })?;
-    Ok(at_endpoint(&model, endpoint?))
+    Ok(at_endpoint(fixed, &model, endpoint?))
 }
 
-fn at_endpoint(model: &ModelName, endpoint: Endpoint) -> Summarizer {
+fn at_endpoint(fixed: &Fixed, model: &ModelName, endpoint: Endpoint) -> Summarizer {
     let is_local = endpoint.is_local();
-    Summarizer { name: model.to_string(), model: model.clone(), is_local, client: Box::new(endpoint), is_host: false }
+    Summarizer {
+        name: model.to_string(),
+        model: model.clone(),
+        is_local,
+        is_elsewhere: model.provider != fixed.model.provider,
+        client: Box::new(endpoint),
+        is_host: false,
+    }
 }
 
 /// The way to a model, if the config names its provider: under `models.providers`, or in one of its own models.

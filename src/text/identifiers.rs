@@ -8,9 +8,21 @@ const LONGEST_BYTES: usize = 200;
 
 /// Each use of an identifier in a text, leaving out whatever looks like a credential.
 pub fn find(text: &str) -> impl Iterator<Item = &str> {
+    let mut passwords = secrets::passwords(text).peekable();
+    let mut touches_password = move |at: usize, word: &str| {
+        while passwords.next_if(|password| password.end <= at).is_some() {}
+        passwords.peek().is_some_and(|password| password.start < at + word.len())
+    };
     names(text)
-        .filter(|&(at, word)| is_identifier(word) && !secrets::is_secret(&text[..at], word))
+        .filter(move |&(at, word)| {
+            is_identifier(word) && !touches_password(at, word) && !secrets::is_secret(&text[..at], word)
+        })
         .map(|(_, word)| word)
+}
+
+/// Each word that could be an identifier, whether it is a credential or not.
+pub fn words(text: &str) -> impl Iterator<Item = &str> {
+    names(text).map(|(_, word)| word)
 }
 
 fn is_identifier(word: &str) -> bool {

@@ -119,7 +119,6 @@ fn thinking_is_progress_but_not_text() {
             assert_eq!((completion.unwrap().text.as_str(), signs.into_inner()), (expected, 4), "{kind:?}");
         }
     }
-    assert_eq!(outcome(Kind::LlamaCpp, [Reply::text("<think>\nHmm\n</think>\n\nDone")]).0.unwrap().text, "Done");
 }
 
 #[test]

@@ -3,7 +3,10 @@
 use serde::Serialize;
 
 use crate::config::Cache;
-use crate::models::{self, ModelName, Prices};
+use crate::models::{self, ModelName, Prices, Vendor};
+
+/// Most providers cache no shorter start than this.
+const LEAST_CACHED_TOKENS: u64 = 1024;
 
 /// One prompt.
 #[derive(Clone, Copy, Serialize)]
@@ -32,34 +35,40 @@ pub struct Bill {
 }
 
 impl Tariff {
-    /// A provider that charges for writing to its cache is one where the `cache` setting applies.
+    /// Claude caches only when it is asked to, so the `cache` setting applies to it.
     pub fn new(model: &ModelName, cache: Option<Cache>) -> Tariff {
-        let listed = models::prices(model);
-        let (prices, cache_minutes) = match (listed.filter(|prices| prices.cache_write > prices.input), cache) {
+        let (listed, traits) = (models::prices(model), models::traits(model));
+        let (prices, cache_minutes) = match (listed.filter(|_| traits.vendor == Vendor::Anthropic), cache) {
             (Some(prices), Some(Cache::Off)) => (Some(Prices { cache_write: prices.input, ..prices }), None),
             // The catalogue has the price of the five-minute cache. Anthropic's hour costs twice the input.
             (Some(prices), Some(Cache::OneHour)) => {
                 (Some(Prices { cache_write: 2.0 * prices.input, ..prices }), Some(60))
             }
-            _ => (listed, Some(5)),
+            _ => (listed, Some(traits.cache_minutes())),
         };
         Tariff { prices, cache_minutes }
     }
 
     /// `prompts` are in order, each with its time.
     pub fn bill(&self, prompts: impl Iterator<Item = (u64, Sent)>) -> Bill {
-        let (mut bill, mut cached_until) = (Bill::default(), None);
+        let mut bill = Bill::default();
+        let mut cached_until = None;
+        let mut too_short_to_cache = 0;
         for (time_ms, sent) in prompts {
             bill.peak = bill.peak.max(sent.tokens);
             bill.tokens += sent.tokens;
-            bill.cached += if Some(time_ms) <= cached_until { sent.unchanged } else { 0 };
+            if sent.tokens < LEAST_CACHED_TOKENS {
+                too_short_to_cache += sent.tokens;
+            } else if Some(time_ms) <= cached_until && sent.unchanged >= LEAST_CACHED_TOKENS {
+                bill.cached += sent.unchanged;
+            }
             cached_until = self.cache_minutes.map(|minutes| time_ms.saturating_add(minutes * 60_000));
         }
-        let (read, written) = (bill.cached as f64, (bill.tokens - bill.cached) as f64);
-        Bill {
-            dollars: self.prices.map(|prices| (read * prices.cache_read + written * prices.cache_write) / 1e6),
-            ..bill
-        }
+        let written = bill.tokens - bill.cached - too_short_to_cache;
+        let dollars = |Prices { input, cache_read, cache_write }| {
+            (too_short_to_cache as f64 * input + bill.cached as f64 * cache_read + written as f64 * cache_write) / 1e6
+        };
+        Bill { dollars: self.prices.map(dollars), ..bill }
     }
 }
 

@@ -31,7 +31,6 @@ pub struct Track<'a> {
 
 struct Prompt {
     cursor: String,
-    messages: u64,
     tokens: u64,
 }
 
@@ -68,12 +67,12 @@ impl Track<'_> {
         let prompt = self.engine.assemble(params).await?;
         let tokens = self.carried + prompt.tokens.total;
         let unchanged = match &self.last_prompt {
-            Some(last) if prompt.request.is_none() && prompt.keep == last.messages => last.tokens,
+            // A cache marker that has moved shortens `keep`, so only the events tell whether the prompt was rewritten.
+            Some(last) if prompt.events.is_empty() => last.tokens,
             Some(_) => self.fixed_tokens,
             None => 0,
         };
-        let messages = prompt.keep + prompt.messages.len() as u64;
-        self.last_prompt = Some(Prompt { cursor: prompt.cursor.clone(), messages, tokens });
+        self.last_prompt = Some(Prompt { cursor: prompt.cursor.clone(), tokens });
         Ok((Sent { tokens, unchanged: unchanged.min(tokens) }, prompt))
     }
 

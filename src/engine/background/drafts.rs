@@ -30,7 +30,13 @@ impl Engine {
             return;
         }
         let Ok(Some(summarizer)) = session.summarizer(None) else { return };
-        let is_wanted = session.context.fixed.settings.compaction.ahead.unwrap_or(!summarizer.is_local);
+        let is_wanted = session
+            .context
+            .fixed
+            .settings
+            .compaction
+            .ahead
+            .unwrap_or(!summarizer.is_local && self.is_likely_to_stay(access));
         if !is_wanted || access.slot.drafting.swap(true, Relaxed) {
             return;
         }
@@ -78,7 +84,7 @@ impl Engine {
 
 /// The session may have changed since the task was started, so this asks again whether a draft is due.
 fn pending_draft(session: &Session, budget: Budget, limits: Limits) -> Result<Option<PendingDraft>> {
-    let (meter, _) = session.measures()?;
+    let (meter, _) = session.measures();
     let situation = session.situation(&meter, &budget);
     let target = Target::new(session.context, meter, budget);
     let plan = drafts::plan_ahead(&situation, &target).filter(|_| drafts::is_due_ahead(&situation));

@@ -4,74 +4,109 @@ use std::fs::{self, OpenOptions};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::api::{Result, SessionEventType};
-use crate::context::Context;
+use crate::context::{Context, FlushState};
 use crate::engine::Engine;
 use crate::engine::cache::Access;
 use crate::engine::session::Session;
-use crate::log::Decision;
+use crate::log::{Decision, Failure};
 use crate::summarize::{Summarizer, take_memory_notes};
+use crate::threads::slow;
+
+/// A memory flush that is ready to run. It has its own copy of the context, since a compaction may follow at once.
+pub(in crate::engine) struct MemoryFlush {
+    access: Access,
+    summarizer: Summarizer,
+    context: Context,
+    folder: PathBuf,
+}
+
+impl Drop for MemoryFlush {
+    fn drop(&mut self) {
+        self.access.slot.flushing.store(false, Relaxed);
+    }
+}
 
 impl Engine {
-    /// Starts this cycle's flush in the background, if the session has one and has not had it yet.
+    /// Starts the flush in the background, if the session has not had one since its last compaction.
     pub(in crate::engine) fn start_memory_flush(self: &Arc<Self>, access: &Access, session: &Session) {
-        let (context, settings) = (&session.context, &session.context.fixed.settings.compaction.memory_flush);
-        let Some(folder) =
-            context.fixed.setup.memory_dir.clone().filter(|_| settings.enabled && !context.since_compaction.flushed)
-        else {
-            return;
-        };
-        let Ok(Some(summarizer)) = session.summarizer(settings.model.as_deref()) else { return };
-        // A compaction may follow at once, so the flush reads a copy.
-        let (engine, access, context) = (self.clone(), access.detached(), Context::clone(context));
-        self.spawn(async move {
-            let text = match engine.flush(&access, &summarizer, &context, folder).await {
-                Ok(None) => return,
-                Ok(Some(text)) => text,
-                Err(error) => format!("⚠️ The memory flush failed: {error}"),
-            };
-            engine.notify(&access.slot.name, SessionEventType::MemoryFlush, text);
-        });
+        if session.context.since_compaction.flush == FlushState::NotStarted
+            && self.is_likely_to_stay(access)
+            && let Some(flush) = MemoryFlush::new(access, session)
+        {
+            self.spawn(self.clone().run_memory_flush(flush));
+        }
     }
 
-    /// Returns what to tell the host, or nothing if another task has this cycle's flush.
-    async fn flush(
-        self: &Arc<Self>,
-        access: &Access,
-        summarizer: &Summarizer,
-        context: &Context,
-        folder: PathBuf,
-    ) -> Result<Option<String>> {
+    /// The flush that the request has to wait for, because this process may end before one in the background would.
+    pub(in crate::engine) fn overdue_memory_flush(&self, access: &Access, session: &Session) -> Option<MemoryFlush> {
+        let is_overdue =
+            session.context.since_compaction.flush != FlushState::Finished && !self.is_likely_to_stay(access);
+        is_overdue.then(|| MemoryFlush::new(access, session)).flatten()
+    }
+
+    pub(in crate::engine) async fn run_memory_flush(self: Arc<Self>, flush: MemoryFlush) {
+        let text = match slow(self.flush(&flush)).await {
+            Ok(None) => return,
+            Ok(Some(text)) => text,
+            Err(error) => format!("⚠️ The memory flush failed: {error}"),
+        };
+        self.notify(&flush.access.slot.name, SessionEventType::MemoryFlush, text);
+    }
+
+    /// Returns what to tell the host, or nothing if another process has started this flush meanwhile.
+    async fn flush(self: &Arc<Self>, flush: &MemoryFlush) -> Result<Option<String>> {
+        let MemoryFlush { access, summarizer, context, folder } = flush;
         self.probe(&summarizer.model).await;
         let cycle = context.summary.as_ref().map(|summary| summary.no);
-        let started = self
-            .write(access, |session| {
-                if session.store.has_flushed(session.key, cycle)? {
-                    return Ok(None);
-                }
-                session.log(Decision::Flush { model: summarizer.name.clone(), cycle })?;
-                Ok(Some((session.window_of(&context.fixed.model)?.limits.input, session.limits_of(summarizer))))
-            })
-            .await?;
-        let Some((window, limits)) = started else { return Ok(None) };
+        let entry = |is_unfinished| Decision::Flush { model: summarizer.name.clone(), cycle, is_unfinished };
+        let start = |session: &mut Session| {
+            let later = session.store.decisions_after(session.key, context.head.last_decision, u64::MAX)?;
+            if later
+                .iter()
+                .any(|logged| matches!(logged.decision, Decision::Flush { cycle: other, .. } if other == cycle))
+            {
+                return Ok(None);
+            }
+            session.log(entry(true))?;
+            Ok(Some((session.window_of(&context.fixed.model)?.limits.input, session.limits_of(summarizer))))
+        };
+        let Some((window, limits)) = self.write(access, start).await? else { return Ok(None) };
         let notes = match limits {
             Ok(limits) => take_memory_notes(summarizer, limits, context, window).await,
             Err(failure) => Err(failure),
         };
-        Ok(Some(match notes {
-            Err(failure) => format!(
-                "⚠️ The memory flush by {} failed ({}): {}",
-                failure.summarizer,
-                failure.cause.describe(),
-                failure.message
-            ),
+        let text = match notes {
+            Err(Failure { summarizer, cause, message, .. }) => {
+                format!("⚠️ The memory flush by {summarizer} failed ({}): {message}", cause.describe())
+            }
             Ok(notes) if notes.is_empty() => "💾 The memory flush found nothing to keep".to_owned(),
-            Ok(notes) => match append_notes(&folder, access.now_ms(), &notes) {
+            Ok(notes) => match append_notes(folder, access.now_ms(), &notes) {
                 Ok(file) => format!("💾 Notes saved to {}", file.display()),
                 Err(error) => format!("⚠️ The memory flush could not write in {}: {error}", folder.display()),
             },
-        }))
+        };
+        self.write(access, |session| session.log(entry(false))).await?;
+        Ok(Some(text))
+    }
+}
+
+impl MemoryFlush {
+    /// Nothing if the session takes no notes, or this process is taking them already.
+    fn new(access: &Access, session: &Session) -> Option<MemoryFlush> {
+        let fixed = &session.context.fixed;
+        let settings = &fixed.settings.compaction.memory_flush;
+        let folder = fixed.setup.memory_dir.clone().filter(|_| settings.enabled)?;
+        let summarizer = session.summarizer(settings.model.as_deref()).ok()??;
+        let is_running = access.slot.flushing.swap(true, Relaxed);
+        (!is_running).then(|| MemoryFlush {
+            access: access.detached(),
+            summarizer,
+            context: session.context.clone(),
+            folder,
+        })
     }
 }
 

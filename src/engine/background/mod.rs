@@ -2,5 +2,5 @@
 
 mod drafts;
 pub mod indexing;
-mod memory_flush;
+pub mod memory_flush;
 pub mod upkeep;

@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 
 use super::open::check_id;
 use crate::api::{AppendParams, AppendResult, Error, ErrorKind, Result};
-use crate::context::{Budget, Cursor, Group, Meter, Rewriting, SignedReasoning};
+use crate::context::{Cursor, Group, Meter, Rewriting, SignedReasoning};
 use crate::engine::Engine;
 use crate::engine::cache::Access;
 use crate::engine::session::Session;
@@ -121,7 +121,7 @@ fn check_same(session: &Session, key: &str, seqs: &SeqRange, messages: &[Message
 
 /// Stores messages, and logs all that follows from them: a cap, a rewrite, a usage report, the provider's compaction.
 pub fn store_messages(session: &mut Session, mut messages: Vec<Message>, about: AboutReply) -> Result<SeqRange> {
-    let (meter, budget) = session.measures()?;
+    let (meter, budget) = session.measures();
     let budget = budget.ok();
     let first_seq = session.context.head.last_seq + 1;
     for (message, seq) in messages.iter_mut().zip(first_seq..) {
@@ -140,8 +140,11 @@ pub fn store_messages(session: &mut Session, mut messages: Vec<Message>, about: 
         session.log_rewrite(Rewriting::of(cause).with(reasoning))?;
     }
     if let Some(replies) = replies {
-        if let Some(prompt) = billed_prompt {
-            log_usage(session, &meter, budget, &replies, &prompt, about.recorded)?;
+        let window = budget.map_or(u64::MAX, |budget| budget.window);
+        if let Some(report) =
+            billed_prompt.and_then(|prompt| replies.usage_report(session.context, &meter, &prompt, window))
+        {
+            session.log(Decision::Usage(report))?;
         }
         session.last_prompt.iter_mut().for_each(|prompt| prompt.answered = true);
     }
@@ -176,27 +179,6 @@ fn extend_view(
     }
     Ok(sent.is_some_and(|sent| !session.context.starts_with(&sent))
         || previous_reply.is_some_and(|reply| first_changed < reply))
-}
-
-fn log_usage(
-    session: &mut Session,
-    meter: &Meter,
-    budget: Option<Budget>,
-    replies: &Replies,
-    prompt: &Cursor,
-    is_recorded: bool,
-) -> Result<()> {
-    let model = &session.context.fixed.setup.model;
-    let known = session.store.knowledge(model, session.now_ms)?.calibration;
-    let mut learned = known;
-    let window = budget.map_or(u64::MAX, |budget| budget.window);
-    let Some(report) = replies.usage_report(session.context, meter, prompt, window, &mut learned) else {
-        return Ok(());
-    };
-    if learned != known && !is_recorded {
-        session.store.save_calibration(model, &learned)?;
-    }
-    session.log(Decision::Usage(report))
 }
 
 /// A result of a pinned call is pinned with it.

@@ -7,10 +7,11 @@ use tokio::time::Instant;
 
 use super::append::read_messages;
 use super::prune;
-use crate::api::{AssembleParams, AssembleResult, Error, ErrorKind, Event, EventType, Result};
+use crate::api::{AssembleParams, AssembleResult, Error, ErrorKind, Event, EventType, Result, WindowSource};
 use crate::context::request::Options;
-use crate::context::{Budget, Context, Cursor, Item, Meter, Rewriting};
+use crate::context::{Breakpoints, Budget, Context, Cursor, Item, Meter, Rewriting};
 use crate::engine::Engine;
+use crate::engine::background::memory_flush::MemoryFlush;
 use crate::engine::cache::Access;
 use crate::engine::compaction::CompactionJob;
 use crate::engine::session::Session;
@@ -33,8 +34,16 @@ struct Assembly {
     token_budget: Option<u64>,
     deadline: Option<Instant>,
     taken: StepsTaken,
+    rounds_left: u32,
+    has_flushed: bool,
     events: Vec<Event>,
     warnings: Vec<String>,
+}
+
+enum Readiness {
+    Ready(Box<AssembleResult>),
+    NeedsNotes(Box<MemoryFlush>),
+    NeedsRoom,
 }
 
 impl Engine {
@@ -48,6 +57,8 @@ impl Engine {
             token_budget: params.token_budget,
             deadline,
             taken: StepsTaken::default(),
+            rounds_left: MOST_ROUNDS,
+            has_flushed: false,
             events: Vec::new(),
             warnings: Vec::new(),
         };
@@ -56,39 +67,51 @@ impl Engine {
                 read_messages(self.format(&access).await?, "ephemeral", messages.into_iter().map(minify).enumerate())?;
             assembly.ephemeral = self.read(&access, |session| Ok(session.context.render_apart(messages))).await?;
         }
-        let mut rounds_left = MOST_ROUNDS;
         loop {
-            let finish_if_ready = |session: &mut Session| {
-                let (meter, budget) = assembly.measures(session)?;
-                let step = next_step(&session.situation(&meter, &budget), assembly.taken);
-                if rounds_left > 0 && !matches!(step, Step::Send) {
-                    return Ok(None);
+            match self.read(&access, |session| self.finish_if_ready(&access, session, &mut assembly)).await? {
+                Readiness::Ready(result) => return Ok(*result),
+                Readiness::NeedsNotes(flush) => {
+                    let _reads_may_pass = access.stall();
+                    let latest = deadline.unwrap_or_else(|| Instant::now() + LONGEST_DEADLINE);
+                    // The prompt matters more than the notes, so a flush that runs past the deadline is given up.
+                    let _ = tokio::time::timeout_at(latest, self.clone().run_memory_flush(*flush)).await;
+                    assembly.has_flushed = true;
                 }
-                let result = assembly.finish(session, &meter, &budget)?;
-                if result.tokens.total >= budget.flush_threshold() {
-                    self.start_memory_flush(&access, session);
+                Readiness::NeedsRoom => {
+                    let may_try_again = slow(self.make_room(&access, &mut assembly)).await?;
+                    assembly.rounds_left = if may_try_again { assembly.rounds_left - 1 } else { 0 };
                 }
-                self.start_draft_if_due(&access, session, &meter, &budget);
-                Ok(Some(result))
-            };
-            if let Some(result) = self.read(&access, finish_if_ready).await? {
-                return Ok(result);
             }
-            let may_try_again = slow(self.make_room(&access, &mut assembly)).await?;
-            rounds_left = if may_try_again { rounds_left - 1 } else { 0 };
         }
+    }
+
+    fn finish_if_ready(
+        self: &Arc<Self>,
+        access: &Access,
+        session: &mut Session,
+        assembly: &mut Assembly,
+    ) -> Result<Readiness> {
+        let (meter, budget) = assembly.measures(session)?;
+        let step = next_step(&session.situation(&meter, &budget), assembly.taken);
+        if matches!(step, Step::Compact { .. }) || meter.total(session.context) >= budget.flush_threshold() {
+            self.start_memory_flush(access, session);
+            if !assembly.has_flushed
+                && let Some(flush) = self.overdue_memory_flush(access, session)
+            {
+                return Ok(Readiness::NeedsNotes(Box::new(flush)));
+            }
+        }
+        if assembly.rounds_left > 0 && !matches!(step, Step::Send) {
+            return Ok(Readiness::NeedsRoom);
+        }
+        let result = assembly.finish(session, &meter, &budget)?;
+        self.start_draft_if_due(access, session, &meter, &budget);
+        Ok(Readiness::Ready(Box::new(result)))
     }
 
     /// Takes the steps that the policy asks for. Returns whether doing it again could help.
     async fn make_room(self: &Arc<Self>, access: &Access, assembly: &mut Assembly) -> Result<bool> {
-        let cheap_steps = |session: &mut Session| {
-            let job = assembly.cap_and_prune(session)?;
-            if job.is_some() {
-                self.start_memory_flush(access, session);
-            }
-            Ok(job)
-        };
-        let Some(job) = self.write(access, cheap_steps).await? else { return Ok(true) };
+        let Some(job) = self.write(access, |session| assembly.cap_and_prune(session)).await? else { return Ok(true) };
         let error = match self.run_compaction(access, &job).await {
             Ok(receipt) => {
                 let is_small_enough = job.due_above.is_some_and(|point| receipt.tokens_after <= point);
@@ -161,23 +184,28 @@ impl Assembly {
             let (total, threshold) = (thousands(tokens.total), thousands(budget.threshold));
             self.warnings.push(format!("The prompt has {total} tokens, above the threshold of {threshold}, but still leaves room for the output. {advice}"));
         }
-        self.warnings.extend(lasting_warnings(context));
+        self.warnings.extend(lasting_warnings(context, budget));
 
-        let options = Options::new(&context.fixed, budget);
-        let cursor = Cursor { options: options.hash(), ephemeral: meter.ephemeral, ..context.cursor() };
+        let breakpoints = Breakpoints::new(context, !self.ephemeral.is_empty());
+        let options = Options::new(&context.fixed, budget, &breakpoints);
+        let cursor = Cursor {
+            options: options.hash(),
+            ephemeral: meter.ephemeral,
+            opening_marker: breakpoints.on_opening.as_ref().map(|marked| marked.index),
+            moving_marker: breakpoints.moving.first().map(|marked| marked.index),
+            ..context.cursor()
+        };
         let held = self.since.filter(|since| context.starts_with(since));
         let told = self.since.or(session.last_prompt.map(|prompt| prompt.cursor)).map(|cursor| cursor.decision);
         self.report_rewrites(context, told);
-        let keep = held.map_or(0, |held| held.length);
+        let keep = held.map_or(0, |held| held.shared_with(&cursor));
         let has_new_request = held.is_none_or(|held| (held.fixed, held.options) != (cursor.fixed, cursor.options));
+        let stored = context.view().items().iter().enumerate().skip(keep);
+        let stored = stored.map(|(index, item)| breakpoints.at(index).unwrap_or(&item.json));
         let result = AssembleResult {
             cursor: cursor.to_string(),
             keep: keep as u64,
-            messages: context.view().items()[keep..]
-                .iter()
-                .chain(&self.ephemeral)
-                .map(|item| item.json.clone())
-                .collect(),
+            messages: stored.chain(self.ephemeral.iter().map(|item| &item.json)).cloned().collect(),
             field: context.fixed.dialect().rules().field,
             request: has_new_request.then(|| options.request(&context.fixed)),
             headers: has_new_request.then_some(options.headers),
@@ -220,8 +248,13 @@ fn too_large(context: &Context, meter: &Meter, budget: &Budget) -> Error {
     error
 }
 
-fn lasting_warnings(context: &Context) -> Vec<String> {
+/// The warnings that come with every prompt for as long as their cause lasts.
+fn lasting_warnings(context: &Context, budget: &Budget) -> Vec<String> {
     let mut warnings = Vec::new();
+    if budget.source == WindowSource::Error {
+        let window = thousands(budget.window);
+        warnings.push(format!("The provider has refused requests above {window} tokens, so this session keeps to that for a day. Stating another `contextWindow` ends it."));
+    }
     let last_reply = context.last_reply().map_or(0, |reply| reply.seq);
     for &(seq, part) in context.edits.range((last_reply + 1, 0)..).map(|(place, _)| place) {
         if context.message(seq).is_some_and(|message| {

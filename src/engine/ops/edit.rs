@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::history::check_seq;
+use super::reset::rewrite_notes_after;
 use crate::api::{Error, MarkParams, MarkResult, Result, RewindParams, RewindResult};
 use crate::context::{Group, Groups, Rewriting, SignedReasoning};
 use crate::engine::Engine;
@@ -37,7 +38,10 @@ impl Engine {
             }
             session.reload()?;
             session.log_rewrite_since(&before, Rewriting::of(RewriteCause::Mark))?;
-            if let (Mark::Pinned, (meter, Ok(budget))) = (mark, session.measures()?)
+            if changes_sight {
+                rewrite_notes_after(session, seqs[0])?;
+            }
+            if let (Mark::Pinned, (meter, Ok(budget))) = (mark, session.measures())
                 && meter.irreducible(session.context) > budget.threshold
             {
                 return Err(Breakdown::new(session.context, &meter).does_not_fit(&budget, budget.threshold));

@@ -1,6 +1,7 @@
 //! `session.open`: creates a session, or resumes one and changes its setup.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 
 use crate::api::{Error, ErrorKind, OpenParams, OpenResult, Result};
 use crate::config::{self, Config};
@@ -8,6 +9,7 @@ use crate::context::{Fixed, Rewriting, SignedReasoning};
 use crate::engine::Engine;
 use crate::engine::session::Session;
 use crate::log::{Decision, Logged, RewriteCause, Setup};
+use crate::models::ModelName;
 use crate::store::{SessionKey, Transaction};
 
 pub const LONGEST_ID_BYTES: usize = 1024;
@@ -22,7 +24,7 @@ impl Engine {
             if store.find_session(&session_id)?.is_some() {
                 return Ok(false);
             }
-            let (Some(format), Some(model)) = (params.format, params.model.clone()) else {
+            let (Some(format), Some(model)) = (params.format, params.model.as_deref().map(plain_name)) else {
                 return Err(Error::session_not_found(&session_id));
             };
             let setup = checked(updated(Setup::new(format, model), &params)?, &self.config)?;
@@ -30,6 +32,7 @@ impl Engine {
         };
         let exists = self.store.read(|store| store.find_session(&session_id)).await?.is_some();
         let created = !exists && self.store.write(create).await?;
+        access.slot.created_here.fetch_or(created, Relaxed);
         let describe = |session: &mut Session| {
             let (context, setup) = (&session.context, &session.context.fixed.setup);
             let (format, model) = (setup.format, setup.model.clone());
@@ -55,6 +58,11 @@ impl Engine {
         self.probe_session_model(&access).await?;
         Ok(result)
     }
+}
+
+/// A model's name without white space around its two parts. One that cannot be read is refused later.
+fn plain_name(model: &str) -> String {
+    ModelName::parse(model).map_or_else(|_| model.to_owned(), |name| name.to_string())
 }
 
 pub fn new_session_id() -> String {
@@ -94,6 +102,12 @@ pub fn change_setup(session: &mut Session, params: &OpenParams) -> Result<()> {
     let setup = checked(updated(old.setup.clone(), params)?, &session.engine.config)?;
     session.log(Decision::Setup(Box::new(setup)))?;
     session.reload()?;
+    // A host that states another window knows better than an earlier error did.
+    let new = session.context.fixed.clone();
+    let states_other_window = new.model == old.model && new.setup.context_window != old.setup.context_window;
+    if states_other_window && session.context.learned_limit(&new.model, session.now_ms).is_some() {
+        session.log(session.context.with_limit(&new.model, None, session.now_ms))?;
+    }
     let (context, new) = (&session.context, &session.context.fixed);
     let is_other_model = new.model != old.model;
     let is_other_prompt = !context.continues(&before) || new.hash != old.setup.fixed_hash;
@@ -116,7 +130,7 @@ pub fn updated(mut setup: Setup, params: &OpenParams) -> Result<Setup> {
         );
         return Err(Error::new(ErrorKind::Conflict, message));
     }
-    if let Some(model) = params.model.clone().filter(|model| *model != setup.model) {
+    if let Some(model) = params.model.as_deref().map(plain_name).filter(|model| *model != plain_name(&setup.model)) {
         setup = Setup { model, context_window: None, max_output_tokens: None, ..setup };
     }
     for (name, tokens) in [("contextWindow", params.context_window), ("maxOutputTokens", params.max_output_tokens)] {

@@ -2,16 +2,15 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
-
 use crate::api::{Error, ErrorKind, RecoverAction, RecoverParams, RecoverResult, Result};
 use crate::engine::Engine;
 use crate::engine::cache::Access;
 use crate::engine::compaction::CompactionJob;
 use crate::engine::session::Session;
 use crate::log::{Decision, Trigger};
-use crate::models::{self, Diagnosis, ErrorClass, ModelName};
+use crate::models::{Diagnosis, ErrorClass, ModelName};
 use crate::policy::recovery::{self, Remedy};
+use crate::policy::retries::{self, Source};
 use crate::report::Breakdown;
 use crate::text::thousands;
 
@@ -24,17 +23,27 @@ impl Engine {
             .map(ModelName::parse)
             .transpose()
             .map_err(|problem| Error::invalid_param("model", problem))?;
-        let headers: Vec<(String, String)> = params.error.headers.unwrap_or_default().into_iter().collect();
-        let body = match params.error.body {
-            Some(Value::String(text)) => text,
-            other => other.map(|body| body.to_string()).unwrap_or_default(),
-        };
-        let diagnosis = models::classify(params.error.status, &headers, &body);
+        let (diagnosis, source) = retries::diagnose(&params.error);
+        // An exception may merely quote a reply that speaks of limits, so only a response teaches one.
+        let limit = recovery::stated_limit(&diagnosis).filter(|_| source == Source::Response);
+        let advice = self.advise(&access, &diagnosis, limit, refused_by).await?;
+        let next = params.retries.map(|retries| retries::next(&advice, &params.error, source, &retries));
+        Ok(RecoverResult { next, ..advice })
+    }
+
+    /// Learns `limit`, makes room if that is the cure, and says what the host should do.
+    async fn advise(
+        self: &Arc<Self>,
+        access: &Access,
+        diagnosis: &Diagnosis,
+        limit: Option<u64>,
+        refused_by: Option<ModelName>,
+    ) -> Result<RecoverResult> {
         let remedy = self
-            .write(&access, |session| {
+            .write(access, |session| {
                 let model = refused_by.unwrap_or_else(|| session.context.fixed.model.clone());
-                if let Some(limit) = recovery::stated_limit(&diagnosis) {
-                    session.store.save_limit(&model.to_string(), limit, session.now_ms)?;
+                if let Some(limit) = limit {
+                    session.learn_limit(&model, limit)?;
                 }
                 let remedy = if !recovery::is_about_size(diagnosis.class) {
                     Remedy::Advise
@@ -42,25 +51,25 @@ impl Engine {
                     Remedy::OnlyLearn
                 } else {
                     let (meter, budget) = session.meter_and_budget()?;
-                    recovery::remedy(session.context, &diagnosis, &budget, meter.total(session.context))
+                    recovery::remedy(session.context, diagnosis, &budget, meter.total(session.context))
                 };
                 if diagnosis.class != ErrorClass::Unknown && !matches!(remedy, Remedy::MakeRoom(_)) {
-                    log_provider_error(session, &model, &diagnosis, false)?;
+                    log_provider_error(session, &model, diagnosis, false)?;
                 }
                 Ok(remedy)
             })
             .await?;
         match remedy {
             Remedy::Advise => {
-                self.read(&access, |session| {
-                    let (action, exclude_seq, text) = recovery::advice(session.context, &diagnosis);
-                    Ok(RecoverResult { exclude_seq, ..answer(&diagnosis, action, text) })
+                self.read(access, |session| {
+                    let (action, exclude_seq, text) = recovery::advice(session.context, diagnosis);
+                    Ok(RecoverResult { exclude_seq, ..answer(diagnosis, action, text) })
                 })
                 .await
             }
             Remedy::OnlyLearn => {
                 let text = "Another model refused the request as too large. This session is unchanged.";
-                Ok(answer(&diagnosis, RecoverAction::Fix, text.to_owned()))
+                Ok(answer(diagnosis, RecoverAction::Fix, text.to_owned()))
             }
             Remedy::LowerOutput(tokens) => {
                 let text = format!(
@@ -70,11 +79,11 @@ impl Engine {
                 );
                 Ok(RecoverResult {
                     max_output_tokens: Some(tokens),
-                    ..answer(&diagnosis, RecoverAction::LowerMaxOutput, text)
+                    ..answer(diagnosis, RecoverAction::LowerMaxOutput, text)
                 })
             }
-            Remedy::MakeRoom(target) => self.shrink(&access, &diagnosis, target).await,
-            Remedy::GiveUp => self.advise_reset(&access, &diagnosis).await,
+            Remedy::MakeRoom(target) => self.shrink(access, diagnosis, target).await,
+            Remedy::GiveUp => self.advise_reset(access, diagnosis).await,
         }
     }
 
@@ -125,6 +134,7 @@ fn answer(diagnosis: &Diagnosis, action: RecoverAction, text: String) -> Recover
         max_output_tokens: None,
         exclude_seq: None,
         dominant: None,
+        next: None,
         text,
     }
 }

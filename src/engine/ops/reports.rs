@@ -90,7 +90,7 @@ impl Engine {
         let access = self.for_reading(&params.session_id, params.now_ms).await;
         self.probe_session_model(&access).await?;
         self.read(&access, |session| {
-            let (meter, budget) = session.measures()?;
+            let (meter, budget) = session.measures();
             Ok(describe(session.context, &meter, budget.ok(), Breakdown::new(session.context, &meter)))
         })
         .await
@@ -98,7 +98,7 @@ impl Engine {
 }
 
 fn session_status(session: &Session) -> Result<StatusResult> {
-    let (context, (meter, budget)) = (&session.context, session.measures()?);
+    let (context, (meter, budget)) = (&session.context, session.measures());
     let (tokens, budget) = (meter.tokens(context), budget.ok());
     let summarizer = match session.summarizer(None) {
         Ok(summarizer) => summarizer.map_or_else(|| DIGEST.to_owned(), |summarizer| summarizer.name),

@@ -3,13 +3,13 @@
 use serde_json::{Map, Value, json};
 
 use crate::message::json::{as_text, content, only_content, other_block, remove, required, text, unknown_role};
-use crate::message::{Dialect, Kind, Media, Parsed, Part, Place, Role, Rules, Seal, SystemPlace, Tool};
+use crate::message::{CacheMarker, Dialect, Kind, Media, Parsed, Part, Place, Role, Rules, Seal, SystemPlace, Tool};
 
 pub struct AiSdk;
 
 impl Dialect for AiSdk {
     fn rules(&self) -> Rules {
-        Rules::LENIENT
+        Rules { takes_claude_markers: true, ..Rules::LENIENT }
     }
 
     fn read(&self, message: &Value) -> Result<Parsed, String> {
@@ -48,6 +48,37 @@ impl Dialect for AiSdk {
 
     fn write_tool(&self, tool: &Tool) -> Value {
         json!({"description": tool.description, "inputSchema": tool.parameters})
+    }
+
+    /// The SDK moves a marker on a message to its last block. Its OpenRouter package reads Anthropic's options.
+    fn mark_message(&self, message: &mut Value, marker: CacheMarker) -> bool {
+        let (provider, key, mut value) = match marker {
+            CacheMarker::Claude { through_bedrock: true, .. } => ("bedrock", "cachePoint", marker.field().1),
+            _ => ("anthropic", "cacheControl", marker.field().1),
+        };
+        if key == "cachePoint" {
+            value["type"] = "default".into();
+        }
+        let is_open = |options: &Value| options.is_null() || options.is_object();
+        let may_carry = is_open(&message["providerOptions"]) && is_open(&message["providerOptions"][provider]);
+        if may_carry {
+            message["providerOptions"][provider][key] = value;
+        }
+        may_carry
+    }
+
+    fn mark_fields(&self, fields: &mut Map<String, Value>, marker: CacheMarker) {
+        let Some(system) = fields.get_mut("system") else { return };
+        if system.as_str().is_some_and(|text| !text.is_empty()) {
+            *system = json!({"role": "system", "content": system.take()});
+        }
+        let last = match system {
+            Value::Array(messages) => messages.last_mut(),
+            message => Some(message),
+        };
+        if let Some(message) = last.filter(|message| message.is_object()) {
+            self.mark_message(message, marker);
+        }
     }
 
     fn detach(&self, message: &mut Value) {

@@ -1,10 +1,11 @@
 //! Anthropic's Messages API.
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::message::json::{as_text, content, only_content, other_block, required, text, unknown_role};
 use crate::message::{
-    Dialect, Kind, Media, Parsed, Part, Place, RequestOptions, Role, Rules, Seal, ServerEdits, SystemPlace, Tool,
+    CacheMarker, Dialect, Kind, Media, Parsed, Part, Place, RequestOptions, Role, Rules, Seal, ServerEdits,
+    SystemPlace, Tool,
 };
 
 pub struct Anthropic;
@@ -18,7 +19,8 @@ impl Dialect for Anthropic {
             opens_with_user: true,
             strict_ids: true,
             vendor_demands_signatures: true,
-            takes_cache_markers: true,
+            takes_claude_markers: true,
+            is_claudes_api: true,
             server_can_clear: true,
             least_server_threshold: Some(50_000),
             ..Rules::LENIENT
@@ -58,6 +60,26 @@ impl Dialect for Anthropic {
 
     fn system(&self, prompt: Value) -> SystemPlace {
         SystemPlace::Field("system", prompt)
+    }
+
+    fn mark_message(&self, message: &mut Value, marker: CacheMarker) -> bool {
+        let may_carry = |block: &Value| {
+            !matches!(block["type"].as_str(), Some("thinking" | "redacted_thinking" | "fallback" | "mcp_tool_listing"))
+        };
+        // The provider takes such a message out of later prompts, so no later one could read what is cached after it.
+        let is_passing = message["clear_at"] == "next_user_message";
+        !is_passing
+            && message.get_mut("content").is_some_and(|content| marker.put_on_last_block(content, "text", may_carry))
+    }
+
+    /// The provider reads the tools first, and then the system prompt.
+    fn mark_fields(&self, fields: &mut Map<String, Value>, marker: CacheMarker) {
+        let is_loaded = |block: &Value| block["defer_loading"] != true;
+        let mut mark =
+            |key: &str| fields.get_mut(key).is_some_and(|field| marker.put_on_last_block(field, "text", is_loaded));
+        if !mark("system") {
+            mark("tools");
+        }
     }
 
     fn ask_for(&self, wanted: &ServerEdits) -> RequestOptions {

@@ -3,13 +3,21 @@
 use serde_json::{Value, json};
 
 use crate::message::json::{as_text, content, foreign, other_block, remove, required, text, unknown_role};
-use crate::message::{ByReasoning, Dialect, Kind, Media, Parsed, Part, Place, Role, Rules, Seal, SystemPlace, Tool};
+use crate::message::{
+    ByReasoning, CacheMarker, Dialect, Kind, Media, Parsed, Part, Place, Role, Rules, Seal, SystemPlace, Tool,
+};
 
 pub struct OpenaiChat;
 
 impl Dialect for OpenaiChat {
     fn rules(&self) -> Rules {
-        Rules { longest_id: 40, openai_toolset_tokens: ByReasoning { reasoning: 99, plain: 17 }, ..Rules::LENIENT }
+        Rules {
+            longest_id: 40,
+            takes_claude_markers: true,
+            takes_openai_markers: true,
+            openai_toolset_tokens: ByReasoning { reasoning: 99, plain: 17 },
+            ..Rules::LENIENT
+        }
     }
 
     fn read(&self, message: &Value) -> Result<Parsed, String> {
@@ -57,6 +65,16 @@ impl Dialect for OpenaiChat {
     fn write_tool(&self, tool: &Tool) -> Value {
         let function = json!({"name": tool.name, "description": tool.description, "parameters": tool.parameters});
         json!({"type": "function", "function": function})
+    }
+
+    fn mark_message(&self, message: &mut Value, marker: CacheMarker) -> bool {
+        // OpenAI takes no breakpoint in what its model wrote, and a `function` message has only a string.
+        let is_input =
+            message["role"] != "function" && !(message["role"] == "assistant" && marker == CacheMarker::OpenAi);
+        is_input
+            && message
+                .get_mut("content")
+                .is_some_and(|content| marker.put_on_last_block(content, "text", |block| block["type"] != "refusal"))
     }
 
     fn tidy(&self, message: &mut Value) {

@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use crate::message::json::{as_text, content, only_content, other_block, remove, required, text, unknown_role};
 use crate::message::{
-    Dialect, Kind, Media, Parsed, Part, Place, RequestOptions, Role, Rules, Seal, ServerEdits, SystemPlace, Tool,
+    CacheMarker, Dialect, Kind, Media, Parsed, Part, Place, RequestOptions, Role, Rules, Seal, ServerEdits,
+    SystemPlace, Tool,
 };
 
 /// The calls that the host answers. Those of hosted tools carry their own outcome.
@@ -21,6 +22,7 @@ impl Dialect for OpenaiResponses {
             field: "input",
             reply_spans_messages: true,
             longest_id: 64,
+            takes_openai_markers: true,
             least_server_threshold: Some(1000),
             ..Rules::LENIENT
         }
@@ -89,6 +91,15 @@ impl Dialect for OpenaiResponses {
 
     fn system(&self, prompt: Value) -> SystemPlace {
         SystemPlace::Field("instructions", prompt)
+    }
+
+    fn mark_message(&self, item: &mut Value, marker: CacheMarker) -> bool {
+        let key = match item["type"].as_str().unwrap_or("message") {
+            "message" if item["role"] != "assistant" => "content",
+            "function_call_output" | "custom_tool_call_output" => "output",
+            _ => return false,
+        };
+        item.get_mut(key).is_some_and(|content| marker.put_on_last_block(content, "input_text", |_| true))
     }
 
     fn ask_for(&self, wanted: &ServerEdits) -> RequestOptions {

@@ -77,6 +77,12 @@ pub fn classify(status: Option<u16>, headers: &[(String, String)], body: &str) -
     diagnosis
 }
 
+/// Whether a message starts as SDKs start theirs for an HTTP error, as in `400 …` or `Error code: 400 - …`.
+pub fn opens_with_status(message: &str) -> bool {
+    const OPENING_CHARACTERS: usize = 40;
+    PATTERNS.status.is_match(&crate::text::head(message, OPENING_CHARACTERS).to_lowercase())
+}
+
 fn meaning(status: Option<u16>, text: &str) -> Meaning {
     if exceeds_whole_allowance(text) {
         return Meaning::Class(ErrorClass::RequestCap);

@@ -129,7 +129,7 @@ fn a_run_of_any_length_is_counted_without_a_jump() {
     let without = sizes(&report, "without");
     assert!(without[9] > 420_000);
     assert!(without.windows(2).all(|pair| (pair[1] - pair[0]).abs_diff(without[1] - without[0]) < 3));
-    assert_eq!(report["without"]["cached"], without[..11].iter().sum::<u64>());
+    assert_eq!(report["without"]["cached"], without[1..11].iter().sum::<u64>(), "the first is too short to cache");
 }
 
 #[cfg(unix)]

@@ -127,3 +127,26 @@ fn a_read_only_folder_or_file_is_named_and_works_once_it_is_writable() {
         assert_eq!(server.call("session.append", appending("s", &[note(30)]))["lastSeq"], 31);
     }
 }
+
+#[test]
+fn a_store_in_memory_leaves_no_file() {
+    let folder = Folder::new(&json!({}));
+    let mut command = std::process::Command::new(env!("CARGO_BIN_EXE_compactd"));
+    command.current_dir(folder.path("")).args(["serve", "--db", ":memory:", "--config", "config.json"]);
+    let mut server = Server::from_command(&folder, &mut command);
+    for name in ["a", "b"] {
+        server.call("session.open", json!({"sessionId": name, "format": "openai-chat", "model": "openai/gpt-4o"}));
+        server.call(
+            "session.append",
+            json!({"sessionId": name, "messages": vec![json!({"role": "user", "content": "apple"}); 600]}),
+        );
+        server.send("history.search", json!({"sessionId": name, "query": "apple"}));
+    }
+    server.call("session.delete", json!({"sessionId": "a"}));
+    assert_eq!(
+        server.call("history.search", json!({"sessionId": "b", "query": "apple", "limit": 1}))["hits"][0]["snippet"],
+        "apple"
+    );
+    assert_eq!(server.call("status", json!({}))["server"]["sessions"], 1);
+    assert_eq!(folder.path("").read_dir().unwrap().count(), 1, "only the config is there");
+}

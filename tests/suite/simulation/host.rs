@@ -17,7 +17,7 @@ pub type Counts = BTreeMap<String, u64>;
 type Action = fn(&mut Host) -> Outcome;
 
 /// With their weights.
-const ACTIONS: [(&str, u32, Action); 17] = [
+const ACTIONS: [(&str, u32, Action); 18] = [
     ("ask", 200, Host::ask),
     ("reply", 440, Host::reply),
     ("send", 30, Host::send),
@@ -34,6 +34,7 @@ const ACTIONS: [(&str, u32, Action); 17] = [
     ("wait", 20, Host::wait),
     ("outage", 10, Host::outage),
     ("reset", 3, Host::reset),
+    ("neighbour", 12, Host::neighbour),
     ("restart", 6, Host::restart),
 ];
 
@@ -384,6 +385,33 @@ impl Host {
         let copied = self.sidecar.call("history.get", json!({"from": 1}))?;
         copied["messages"].as_array().unwrap().iter().for_each(|it| self.record.inherit(&it["message"]));
         (self.prompt, self.in_flight, self.unverified) = (Rc::default(), None, 0);
+        Ok(())
+    }
+
+    /// Another session of the same model is billed far too much, and is then told of a tiny window.
+    fn neighbour(&mut self) -> Outcome {
+        let measures = |status: Value| (status["tokens"].clone(), status["budget"].clone());
+        let before = measures(self.sidecar.call("status", json!({}))?);
+        let own = std::mem::replace(&mut self.sidecar.session, "neighbour".into());
+        let settings = json!({"compaction": {"model": "digest"}});
+        self.sidecar.call(
+            "session.open",
+            json!({"format": self.wire.0, "model": self.model.name, "contextWindow": 9000, "settings": settings}),
+        )?;
+        self.sidecar.call("session.rewind", json!({"to": 0}))?;
+        for turn in 1..4 {
+            let reply = self.wire.reply(&Reply { signature: None, text: Some("Yes.".into()), calls: Vec::new() });
+            let messages = [vec![self.wire.user(&"word ".repeat(200))], reply].concat();
+            self.sidecar.call(
+                "session.append",
+                json!({"messages": messages, "usage": {"input_tokens": 500 * turn, "output_tokens": 2}}),
+            )?;
+        }
+        let error = json!({"status": 400, "body": "prompt is too long: 9000 tokens > 2000 maximum"});
+        self.sidecar.call("context.recover", json!({"error": error}))?;
+        self.sidecar.session = own;
+        let after = measures(self.sidecar.call("status", json!({}))?);
+        ensure!(before == after, "apart: another session changed {before:?} into {after:?}");
         Ok(())
     }
 

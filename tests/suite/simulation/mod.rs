@@ -1,4 +1,4 @@
-//! A seeded simulation: a random host drives the real binary, and the six promises are checked after every step.
+//! A seeded simulation: a random host drives the real binary, and the promises are checked after every step.
 //!
 //! A run is a row of episodes, each with its own seed and store. `SIMULATION_STEPS` sets the steps for each format, and
 //! `SIMULATION_SEED` the first episode's seed. A failure prints the values that replay it. Every eighth seed writes

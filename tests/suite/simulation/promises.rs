@@ -23,13 +23,14 @@ impl Host {
         let result = self.assemble(&params)?;
         let (keep, new) = (result["keep"].as_u64().unwrap() as usize, result["messages"].as_array().unwrap());
         ensure!(keep <= self.prompt.lasting, "deltas: told to keep {keep} of {} messages", self.prompt.lasting);
-        let messages = [&self.prompt.messages[..keep], new].concat();
-        ensure!(messages.ends_with(&ephemeral), "deltas: the ephemeral message is not last");
+        let marked = [&self.prompt.marked[..keep], new].concat();
+        ensure!(marked.ends_with(&ephemeral), "deltas: the ephemeral message is not last");
         let request = result.get("request").unwrap_or(&self.prompt.request).clone();
-        let text = serde_json::to_string(&(&request, &messages)).unwrap();
+        let text = serde_json::to_string(&(&request, &marked)).unwrap();
+        let messages: Vec<Value> = marked.iter().map(provider::without_markers).collect();
         let lasting =
             messages.len() - ephemeral.len() - usize::from(!ephemeral.is_empty() && self.has_filler(&messages));
-        let prompt = Prompt { lasting, messages, request, cursor: result["cursor"].clone(), text };
+        let prompt = Prompt { lasting, messages, marked, request, cursor: result["cursor"].clone(), text };
         let before = std::mem::replace(&mut self.prompt, Rc::new(prompt));
         (self.tokens, self.threshold) = (number(&result["tokens"]["total"]), number(&result["budget"]["threshold"]));
         self.note_crowding(self.threshold);
@@ -50,6 +51,7 @@ impl Host {
         self.check_handles(&whole)?;
         self.check_requests(&whole)?;
         self.check_growth(&before, &result)?;
+        self.check_cache(!ephemeral.is_empty())?;
         self.check_rebuilt(params, &result)?;
         (self.is_fresh, self.is_calm, self.has_restarted) = (true, true, false);
         Ok(())
@@ -57,7 +59,7 @@ impl Host {
 
     /// Whether a turn of ours stands between a system message and the ephemeral one.
     fn has_filler(&self, messages: &[Value]) -> bool {
-        matches!(messages, [.., system, filler, _] if system["role"] == "system" && filler["content"] == "(noted)")
+        matches!(messages, [.., system, filler, _] if system["role"] == "system" && filler.to_string().contains("(noted)"))
     }
 
     /// After an error that has its reason, the host removes the reason and tries again.
@@ -69,6 +71,10 @@ impl Host {
             self.check_error(&error)?;
             self.note_crowding(self.threshold);
             self.sidecar.script.broken = false;
+            if error["data"]["kind"] == "summarizerFailed" {
+                // A summariser that has failed is left alone for up to a quarter of an hour.
+                self.sidecar.now_ms += 15 * 60_000;
+            }
             if error["data"]["kind"] == "doesNotFit" {
                 self.set_mark(self.record.seqs(Standing::Pinned)[0], Standing::Normal)?;
             }
@@ -140,6 +146,7 @@ impl Host {
 
     /// The tags that the summariser has read since the last check.
     pub fn check_summarizer_input(&mut self) -> Outcome {
+        ensure!(!self.sidecar.was_asked_too_soon, "thrifty: the summariser was asked again right after it had failed");
         let read = std::mem::take(&mut self.sidecar.script.read);
         // A call from the background may have been on its way before the message was hidden.
         if read.is_empty() || self.sidecar.script.ahead {
@@ -231,7 +238,12 @@ impl Host {
 
     fn check_growth(&mut self, before: &Prompt, result: &Value) -> Outcome {
         let events = result["events"].as_array().unwrap();
-        let grew = result["keep"] == before.lasting && before.request == self.prompt.request;
+        let unmarked = |prompt: &Prompt| provider::without_markers(&prompt.request);
+        let first_marked = [before, &self.prompt].map(|prompt| prompt.marked.iter().position(provider::has_marker));
+        let may_resend_from = first_marked.into_iter().flatten().fold(before.lasting, usize::min);
+        let grew = number(&result["keep"]) as usize >= may_resend_from
+            && self.prompt.messages.starts_with(&before.messages[..before.lasting])
+            && unmarked(before) == unmarked(&self.prompt);
         ensure!(
             grew || !events.is_empty() || before.cursor.is_null() || self.record.log.is_empty(),
             "stable: the prompt changed, and no event says so"
@@ -248,6 +260,27 @@ impl Host {
             ensure!(makes_room || is_excused, "stable: nothing explains the rewrite {cause:?}");
             self.count(&format!("event: {cause}"));
         }
+        Ok(())
+    }
+
+    /// Claude caches only up to a marker, so one has to be on the last message that will be sent again.
+    fn check_cache(&self, has_ephemeral: bool) -> Outcome {
+        let prompt = &self.prompt;
+        let markers = provider::MARKERS.iter().map(|key| prompt.text.matches(key).count()).sum::<usize>();
+        ensure!(markers <= 4, "valid: {markers} cache markers");
+        let carries_markers = ["anthropic", "openai-chat", "ai-sdk"].contains(&self.wire.0);
+        let Some(last) =
+            prompt.marked[..prompt.lasting].last().filter(|_| self.model.vendor == "anthropic" && carries_markers)
+        else {
+            return Ok(());
+        };
+        let says_something = |block: &Block| {
+            matches!(block, Block::Result(_)) || matches!(block, Block::Text(text) if !text.trim().is_empty())
+        };
+        let could_carry =
+            last["role"] != "system" && read(&provider::without_markers(last)).blocks.iter().any(says_something);
+        let is_cached = provider::has_marker(last) || (prompt.request["cache_control"].is_object() && !has_ephemeral);
+        ensure!(is_cached || !could_carry, "thrifty: the end of the prompt is not cached");
         Ok(())
     }
 

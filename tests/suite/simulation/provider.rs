@@ -219,3 +219,31 @@ fn gemini(turns: &[Turn]) -> Result<(), String> {
     }
     Ok(())
 }
+
+pub const MARKERS: [&str; 3] = ["cache_control", "prompt_cache_breakpoint", "cacheControl"];
+
+pub fn has_marker(message: &Value) -> bool {
+    let json = message.to_string();
+    MARKERS.iter().any(|key| json.contains(key))
+}
+
+/// A message or a request as the model reads it: without cache markers, and with a lone text block as a plain string.
+pub fn without_markers(value: &Value) -> Value {
+    let field = |(key, value): (&String, &Value)| {
+        let value = without_markers(value);
+        let is_lone_text =
+            matches!(list(&value), [block] if block["text"].is_string() && block.as_object().unwrap().len() == 2);
+        let held_only_a_marker =
+            ["providerOptions", "anthropic"].contains(&key.as_str()) && value == serde_json::json!({});
+        match key.as_str() {
+            _ if MARKERS.contains(&key.as_str()) || held_only_a_marker => None,
+            "content" | "output" if is_lone_text => Some((key.clone(), value[0]["text"].clone())),
+            _ => Some((key.clone(), value)),
+        }
+    };
+    match value {
+        Value::Object(fields) => Value::Object(fields.iter().filter_map(field).collect()),
+        Value::Array(items) => items.iter().map(without_markers).collect(),
+        other => other.clone(),
+    }
+}

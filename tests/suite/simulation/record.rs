@@ -26,7 +26,10 @@ pub fn tags<'a>(text: &'a str, prefix: &'a str) -> impl Iterator<Item = (usize, 
 /// A request as the provider gets it.
 #[derive(Default)]
 pub struct Prompt {
+    /// Without cache markers, which the model does not see.
     pub messages: Vec<Value>,
+    /// The same as they were sent.
+    pub marked: Vec<Value>,
     /// How many of the messages are not ephemeral.
     pub lasting: usize,
     pub request: Value,

@@ -16,6 +16,9 @@ pub struct Sidecar {
     pub script: Script,
     /// Each call with its outcome, for the report of a failure.
     pub trace: Vec<String>,
+    /// When a request last failed because of the summariser, unless something has cleared that since.
+    failed_at_ms: Option<u64>,
+    pub was_asked_too_soon: bool,
 }
 
 pub struct Script {
@@ -34,7 +37,15 @@ pub struct Script {
 impl Sidecar {
     pub fn new(script: Script) -> Sidecar {
         let server = start(&Folder::new(&json!({"store": {"durability": "process"}})), script.offered);
-        Sidecar { server, session: "s".into(), now_ms: 1_800_000_000_000, script, trace: Vec::new() }
+        Sidecar {
+            server,
+            session: "s".into(),
+            now_ms: 1_800_000_000_000,
+            script,
+            trace: Vec::new(),
+            failed_at_ms: None,
+            was_asked_too_soon: false,
+        }
     }
 
     pub fn folder(&self) -> &Folder {
@@ -61,9 +72,17 @@ impl Sidecar {
         self.trace.push(format!("→ {method} {}", brief(&params)));
         (params["sessionId"], params["nowMs"]) = (json!(self.session), json!(self.now_ms));
         let id = self.server.send(method, params);
+        let faults_before = self.script.faults;
+        let is_automatic = ["context.assemble", "context.recover"].contains(&method);
+        // The user may compact at any time. A new setup or session, or a summary that is void, starts afresh.
+        if !is_automatic && !["session.append", "status", "history.get"].contains(&method) {
+            self.failed_at_ms = None;
+        }
         loop {
             let mut message = self.server.receive();
             if message["method"] == "summarizer.complete" {
+                self.was_asked_too_soon |=
+                    !self.script.ahead && self.failed_at_ms.is_some_and(|time| self.now_ms < time + 30_000);
                 self.summarize(&message, id);
             } else if message["id"] == id {
                 let outcome = message.get_mut("result").map(Value::take).ok_or_else(|| message["error"].take());
@@ -71,6 +90,15 @@ impl Sidecar {
                     "  ← {}",
                     brief(outcome.as_ref().map_or_else(|error| error, |it| it.get("events").unwrap_or(it)))
                 ));
+                let says_it_failed =
+                    |text: &Value| text.as_str().is_some_and(|text| text.starts_with("The summariser"));
+                let has_failed = outcome.as_ref().map_or_else(
+                    |error| says_it_failed(&error["message"]),
+                    |result| says_it_failed(&result["warnings"][0]),
+                );
+                if is_automatic && has_failed && self.script.faults > faults_before {
+                    self.failed_at_ms = Some(self.now_ms);
+                }
                 return outcome;
             }
         }

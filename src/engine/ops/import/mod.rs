@@ -252,11 +252,7 @@ impl<'a> Import<'a> {
         self.check_undisturbed(store)?;
         let (model, last_seq, has_window) = self.with_session(store, |session, _| {
             recorded::update_setup(session, last_setup)?;
-            Ok((
-                session.context.fixed.setup.model.clone(),
-                session.context.head.last_seq,
-                session.measures()?.1.is_ok(),
-            ))
+            Ok((session.context.fixed.setup.model.clone(), session.context.head.last_seq, session.measures().1.is_ok()))
         })?;
         let mut result = ImportResult { model, last_seq, ..self.result };
         if let Some(skipped) = result.skipped.first().filter(|_| last_seq == 0) {

@@ -65,7 +65,7 @@ impl Recorder {
 
     /// Keeps memory bounded, and the session quick to open, where the file has no compactions of its own.
     fn digest_if_too_long(&mut self, session: &mut Session) -> Result<()> {
-        let (meter, budget) = session.measures()?;
+        let (meter, budget) = session.measures();
         let (window, threshold) =
             budget.map_or((USUAL_WINDOW, USUAL_WINDOW), |budget| (budget.window, budget.threshold));
         // After the first digest, the view is not the agent's any more, and may as well fit.
@@ -111,7 +111,7 @@ fn store_turn(session: &mut Session, turn: Turn, messages: Vec<Message>) -> Resu
 }
 
 fn store_compaction(session: &mut Session, recorded: RecordedCompaction, replacement: Vec<Message>) -> Result<()> {
-    let (context, (meter, budget)) = (&*session.context, session.measures()?);
+    let (context, (meter, budget)) = (&*session.context, session.measures());
     let staying = context.messages.iter().rev().take(recorded.keep as usize).next_back();
     let first_kept = staying.map_or(context.head.last_seq + 1, |message| message.seq);
     let threshold = budget.map_or(USUAL_WINDOW, |budget| budget.threshold);
