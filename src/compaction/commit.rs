@@ -1,10 +1,13 @@
 //! Builds the log entry of a compaction, or of a handoff note.
 
+use crate::message::Role;
+use std::collections::BTreeSet;
+
 use super::digest::{self, Occasion};
 use super::{Allowance, Plan, ledger};
 use crate::config::IdentifierPolicy;
 use crate::context::{Context, Group, Meter};
-use crate::log::{Compaction, Narrative, Reason, SummarySource, Trigger};
+use crate::log::{Compaction, Narrative, Reason, Seq, SummarySource, Trigger};
 use crate::text::secrets;
 use crate::tokens;
 
@@ -55,15 +58,18 @@ pub fn build(context: &Context, meter: &Meter, plan: &Plan, origin: Origin) -> C
     let summary =
         digest::write(&mut ledger, narrative.as_ref(), allowance, occasion, visible(context, plan.cut).as_deref());
 
-    let permanent = context.permanent_groups().into_iter().zip(&groups[..plan.cut]);
-    let is_kept = |(is_permanent, group): &(bool, &Group)| {
-        *is_permanent && (!context.is_pinned(group) || group.role() == crate::message::Role::System)
-    };
+    let staying = context.needed_groups(plan.cut).into_iter().zip(groups).filter(|(stays, _)| *stays);
+    // A pinned message is kept by its mark, and has to go when that does.
+    let kept_groups = staying.filter(|(_, group)| !context.is_pinned(group) || group.role() == Role::System);
+    let kept_messages = kept_groups.flat_map(|(_, group)| group.messages()).map(|message| message.seq);
+    let kept: BTreeSet<Seq> = kept_messages.filter(|&seq| seq < plan.first_kept).collect();
+    let kept_edits = context.edits.values().filter(|edit| kept.contains(&edit.seq)).cloned().collect();
     Compaction {
         number: previous.map_or(0, |previous| previous.number) + 1,
         previous: context.summary.as_ref().map(|summary| summary.no),
         first_kept: plan.first_kept,
-        kept: permanent.filter(is_kept).map(|(_, group)| group.first_seq()).collect(),
+        kept: kept.into_iter().collect(),
+        kept_edits,
         rests_on,
         summary_tokens: tokens::count(&summary),
         summary,
@@ -108,6 +114,7 @@ pub fn handoff(context: &Context, meter: &Meter, threshold: u64) -> Compaction {
         previous: None,
         first_kept: 1,
         kept: Vec::new(),
+        kept_edits: Vec::new(),
         rests_on: 0,
         summary,
         summary_tokens,

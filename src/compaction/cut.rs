@@ -125,8 +125,8 @@ impl Plan {
 
     /// What leaves the prompt.
     pub fn removed(&self, context: &Context) -> Size {
-        let permanent = context.permanent_groups();
-        (0..self.cut).filter(|&group| !permanent[group]).map(|group| context.group_size(group)).sum()
+        let stays = context.needed_groups(self.cut);
+        (0..self.cut).filter(|&group| !stays[group]).map(|group| context.group_size(group)).sum()
     }
 
     pub fn removes_nothing(&self, context: &Context) -> bool {

@@ -54,7 +54,9 @@ fn score_part(scores: &mut FxHashMap<String, f32>, message: &Message, part: &Par
         (Kind::Call { .. }, _) => (arguments::values(&part.text).into(), 4.0),
         (Kind::Text, Role::User) => (part.text.as_str().into(), 4.0),
         (Kind::Text, Role::Assistant) => (part.text.as_str().into(), 3.0),
-        (Kind::Result { .. } | Kind::Media, _) | (Kind::Text, Role::Note) => (part.text.as_str().into(), 1.0),
+        (Kind::Result { .. } | Kind::HostedResult { .. } | Kind::Media, _) | (Kind::Text, Role::Note) => {
+            (part.text.as_str().into(), 1.0)
+        }
         _ => return,
     };
     let mut uses: FxHashMap<&str, f32> = FxHashMap::default();

@@ -18,9 +18,11 @@ pub struct Cursor {
     pub options: u32,
     /// The tokens of the ephemeral messages that followed.
     pub ephemeral: u64,
-    /// The index of the opening message that has a cache marker, and that of the first one with a marker that moves.
+    /// The index of the opening message that has a cache marker.
     pub opening_marker: Option<usize>,
-    pub moving_marker: Option<usize>,
+    /// The index of the first message that is sent in a form that will not last: with a cache marker that moves on, or
+    /// joined to an ephemeral message.
+    pub first_passing: Option<usize>,
 }
 
 impl Cursor {
@@ -33,7 +35,7 @@ impl Cursor {
         options: 0,
         ephemeral: 0,
         opening_marker: None,
-        moving_marker: None,
+        first_passing: None,
     };
 
     pub fn parse(text: &str) -> Option<Cursor> {
@@ -47,7 +49,7 @@ impl Cursor {
             options: next()?.try_into().ok()?,
             ephemeral: next().filter(|&tokens| tokens <= u32::MAX.into())?,
             opening_marker: next().and_then(index_of),
-            moving_marker: next().and_then(index_of),
+            first_passing: next().and_then(index_of),
         })
     }
 
@@ -55,7 +57,7 @@ impl Cursor {
     pub fn shared_with(&self, later: &Cursor) -> usize {
         let opening_differs = (self.opening_marker, self.options) != (later.opening_marker, later.options);
         let opening = [self.opening_marker, later.opening_marker].into_iter().filter(|_| opening_differs);
-        opening.chain([self.moving_marker, later.moving_marker]).flatten().fold(self.length, usize::min)
+        opening.chain([self.first_passing, later.first_passing]).flatten().fold(self.length, usize::min)
     }
 }
 
@@ -66,9 +68,9 @@ fn index_of(written: u64) -> Option<usize> {
 
 impl fmt::Display for Cursor {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let Cursor { decision, length, chain, fixed, options, ephemeral, opening_marker, moving_marker } = self;
+        let Cursor { decision, length, chain, fixed, options, ephemeral, opening_marker, first_passing } = self;
         write!(formatter, "{decision:x}.{length:x}.{chain:x}.{fixed:x}.{options:x}.{ephemeral:x}")?;
-        match [opening_marker, moving_marker].map(|index| index.map_or(0, |index| index + 1)) {
+        match [opening_marker, first_passing].map(|index| index.map_or(0, |index| index + 1)) {
             [0, 0] => Ok(()),
             [opening, moving] => write!(formatter, ".{opening:x}.{moving:x}"),
         }

@@ -10,8 +10,8 @@ use crate::api::{Error, FileShare, Result};
 use crate::config::{Cache, Config, PruningMode, Settings};
 use crate::log::{InjectedFile, Setup};
 use crate::message::json::{Raw, to_raw};
-use crate::message::{CacheMarker, Dialect, Role, SystemPlace, strip_cache_markers};
-use crate::models::{self, Limits, ModelName, Traits, Vendor};
+use crate::message::{Alternation, CacheMarker, Dialect, Part, Rules, SystemPlace, strip_cache_markers};
+use crate::models::{self, Limits, MediaLimits, ModelName, Traits, Vendor};
 use crate::text;
 use crate::tokens::{self, Framing, Size};
 
@@ -25,6 +25,9 @@ pub struct Fixed {
     pub traits: Traits,
     /// The model's limits in the catalogue.
     pub listed: Option<Limits>,
+    /// The older model whose limits those are, if the catalogue does not have this one yet.
+    pub listed_as: Option<String>,
+    pub media_limits: MediaLimits,
     pub framing: Framing,
     pub cache_marker: Option<CacheMarker>,
     /// The system prompt, where the format makes it a message.
@@ -50,7 +53,9 @@ impl Fixed {
         let mut fixed = Fixed {
             setup,
             settings,
+            media_limits: MediaLimits::of(&model),
             listed: models::limits(&model),
+            listed_as: models::older_relative(&model),
             model,
             traits,
             framing: Framing::of(&traits, format),
@@ -90,6 +95,24 @@ impl Fixed {
         self.cache_marker.is_some() && self.traits.vendor != Vendor::OpenAi
     }
 
+    pub fn media_tokens(&self, part: &Part) -> u64 {
+        part.media.iter().map(|&media| tokens::media_tokens(media, &self.traits)).sum()
+    }
+
+    /// The format's rules, with those that the model adds whatever route leads to it.
+    pub fn rules(&self) -> Rules {
+        let (rules, vendor) = (self.dialect().rules(), self.traits.vendor);
+        let alternation = match vendor {
+            // These formats' servers join a run of one side's messages themselves.
+            _ if rules.opens_with_user || rules.calls_follow_user => Alternation::Free,
+            Vendor::Other if self.traits.alternates_strictly => Alternation::Strict,
+            Vendor::Other => Alternation::KeptByUs,
+            _ => Alternation::Free,
+        };
+        let longest_id = if vendor == Vendor::OpenAi { rules.longest_id } else { usize::MAX };
+        Rules { strict_ids: rules.strict_ids || vendor == Vendor::Anthropic, alternation, longest_id, ..rules }
+    }
+
     /// How long the provider keeps a prompt cached after its last use.
     pub fn cache_life(&self) -> Duration {
         let minutes = if self.settings.cache == Some(Cache::OneHour) { 60 } else { self.traits.cache_minutes() };
@@ -111,16 +134,9 @@ impl Fixed {
 
     fn add_system(&mut self) -> std::result::Result<(), String> {
         let files = self.inject_files();
-        let mut prompt = self.setup.system.clone().unwrap_or_else(|| "".into());
-        let own_tokens = system_tokens(&prompt);
-        let blocks = if prompt.is_object() { &mut prompt["parts"] } else { &mut prompt };
-        match blocks {
-            Value::String(text) if text.is_empty() => *text = files,
-            Value::String(_) | Value::Array(_) if files.is_empty() => {}
-            Value::String(text) => *text = format!("{text}\n\n{files}"),
-            Value::Array(blocks) => blocks.push(self.dialect().text_block(Role::System, &files)),
-            _ => return Err("must be a string, or a list of the format's text blocks".into()),
-        }
+        let own = self.setup.system.clone().unwrap_or_else(|| "".into());
+        let own_tokens = system_tokens(&own);
+        let prompt = self.dialect().extend_system(own, &files)?;
         self.system_size = Size::of_text(own_tokens) + Size::of_framing(self.framing.request);
         let is_empty = prompt == "";
         self.system_size.framing += if is_empty { 0 } else { self.framing.message };
@@ -174,8 +190,15 @@ impl Fixed {
         if let Some(definitions) = definitions.filter(|list| list.as_array().is_none_or(|list| !list.is_empty())) {
             self.fields.insert("tools".to_owned(), definitions);
         }
-        self.tools =
-            tools.iter().map(|tool| (tool.name.clone(), tokens::tool_size(tool, self.traits.vendor))).collect();
+        self.tools = tools
+            .iter()
+            .map(|tool| {
+                (
+                    tool.name.clone(),
+                    if tool.is_deferred { Size::default() } else { tokens::tool_size(tool, self.traits.vendor) },
+                )
+            })
+            .collect();
         if !tools.is_empty() {
             self.tools.push((TOOL_PREAMBLE.to_owned(), Size::of_framing(self.framing.toolset)));
         }
@@ -200,6 +223,6 @@ fn system_tokens(prompt: &Value) -> u64 {
     match prompt {
         Value::String(text) => tokens::count(text),
         Value::Array(blocks) => blocks.iter().map(system_tokens).sum(),
-        other => other.get("text").or(other.get("parts")).map_or(0, system_tokens),
+        other => ["text", "parts", "content"].iter().find_map(|key| other.get(key)).map_or(0, system_tokens),
     }
 }

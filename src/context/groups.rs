@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use rustc_hash::FxHashSet;
 
+use super::links::{Links, Spot};
 use super::pairing::{OpenCalls, Position};
 use crate::log::{Message, Seq};
-use crate::message::{Kind, Part, Role, Rules};
+use crate::message::{Kind, Part, Place, Role, Rules};
 
 #[derive(Debug, Clone)]
 pub struct Group {
@@ -18,6 +19,12 @@ pub struct Group {
     pub answers: Vec<Answer>,
     /// The lead's results that answer no call.
     pub orphans: Vec<usize>,
+    /// The lead's results for calls that ran on while the conversation did. They stay where they came.
+    pub late_results: Vec<usize>,
+    /// The earlier groups that have to stay in the prompt as long as this one does.
+    pub needs: Vec<usize>,
+    /// The parts, by message and index, whose other half is not in the prompt.
+    pub broken_links: Vec<(Seq, usize)>,
     /// The conversation ends with the user's approval of a call, which the host's SDK is about to run itself.
     pub ends_with_approval: bool,
 }
@@ -57,7 +64,16 @@ impl Call {
 
 impl Group {
     fn new(message: Arc<Message>, orphans: Vec<usize>) -> Group {
-        Group { lead: vec![message], calls: Vec::new(), answers: Vec::new(), orphans, ends_with_approval: false }
+        Group {
+            lead: vec![message],
+            calls: Vec::new(),
+            answers: Vec::new(),
+            orphans,
+            late_results: Vec::new(),
+            needs: Vec::new(),
+            broken_links: Vec::new(),
+            ends_with_approval: false,
+        }
     }
 
     pub fn role(&self) -> Role {
@@ -88,7 +104,10 @@ impl Group {
     /// Whether it is a whole reply that gives the word back to the user.
     pub fn ends_turn(&self) -> bool {
         let answers = |message: &Arc<Message>| {
-            let says = |part: &Part| matches!(part.kind, Kind::Text | Kind::Media) && !part.is_blank_text();
+            let says = |part: &Part| {
+                matches!(part.kind, Kind::Text | Kind::Media | Kind::Reference { is_answer: true })
+                    && !part.is_blank_text()
+            };
             !message.parsed.interim && !message.is_aborted() && message.parts().iter().any(says)
         };
         self.role() == Role::Assistant && self.calls.is_empty() && self.lead.iter().any(answers)
@@ -102,8 +121,9 @@ pub struct Groups {
     /// No group spans this message, which is the first one after the summary.
     boundary: Seq,
     open: OpenCalls,
-    /// The open calls of pinned replies before the boundary. Only a `pinned` result answers one: any other may be for
-    /// a call of the same id or name that the summary has taken in.
+    pub links: Links,
+    /// The open calls of the replies that stay before the boundary. Only a result that stays there too, or is `pinned`,
+    /// answers one. Any other may be for a call of the same id or name that the summary has taken in.
     open_before: OpenCalls,
     pinned: BTreeSet<Seq>,
     /// The ids that a new call may not have.
@@ -128,6 +148,7 @@ impl Groups {
             open: OpenCalls::default(),
             open_before: OpenCalls::default(),
             pinned,
+            links: Links::default(),
             taken: FxHashSet::default(),
         };
         for message in messages {
@@ -141,14 +162,28 @@ impl Groups {
         let newest = self.list.len().saturating_sub(1);
         let ends_approval = self.list.last_mut().is_some_and(|group| std::mem::take(&mut group.ends_with_approval));
         let first_changed = if message.role() == Role::Assistant {
-            self.push_reply(message)
+            self.push_reply(message.clone())
         } else if message.role() == Role::Tool || message.parts().iter().any(Part::is_result) {
-            self.push_results(message)
+            self.push_results(message.clone())
         } else {
-            self.list.push(Group::new(message, Vec::new()));
+            self.list.push(Group::new(message.clone(), Vec::new()));
             self.list.len() - 1
         };
+        let first_changed = first_changed.min(self.follow_links(&message));
         if ends_approval { first_changed.min(newest) } else { first_changed }
+    }
+
+    /// Records what the newest message depends on, and returns the index of the first group that this changed.
+    fn follow_links(&mut self, message: &Message) -> usize {
+        let Some(newest) = self.list.len().checked_sub(1) else { return 0 };
+        let findings = self.links.add(message, newest);
+        self.list[newest].needs.extend(findings.needed_groups.into_iter().filter(|&group| group != newest));
+        let mut first_changed = newest;
+        for Spot { group, seq, part } in findings.broken {
+            self.list[group].broken_links.push((seq, part));
+            first_changed = first_changed.min(group);
+        }
+        first_changed
     }
 
     fn push_reply(&mut self, message: Arc<Message>) -> usize {
@@ -171,7 +206,9 @@ impl Groups {
         let index = self.list.len() - 1;
         for (part, call) in message.parts().iter().enumerate().filter(|(_, part)| part.is_call()) {
             let id = call.id_and_name().0;
-            let renamed = self.claim_id(id, message.seq, part);
+            // A call that is a field of its message, and not an item of a list, has no place for an id.
+            let renamed =
+                if matches!(call.place, Place::Field(_)) { None } else { self.claim_id(id, message.seq, part) };
             let calls = &mut self.list[index].calls;
             // A library that leaves out the messages that it has marked as aborted would send their results alone.
             if !message.parsed.aborted {
@@ -195,21 +232,31 @@ impl Groups {
         if usable { None } else { new_ids.find(|id| self.taken.insert(id.clone())) }
     }
 
+    /// The call that a result answers. That of a call that ran on while the conversation did stays where it came.
+    fn take_open_call(&mut self, result: &Part, seq: Seq) -> Option<Position> {
+        let group_count = self.list.len();
+        let if_open = |at: Position| {
+            let call = &self.list[at.group].calls[at.call];
+            let was_left_running = call.part().runs_on() && at.group + 1 < group_count;
+            (call.result.is_none() && !was_left_running).then(|| call.part())
+        };
+        let may_pass_summary = seq < self.boundary || self.pinned.contains(&seq);
+        let position = self.open.take(result, group_count, if_open);
+        position.or_else(|| may_pass_summary.then(|| self.open_before.take(result, group_count, if_open)).flatten())
+    }
+
     fn push_results(&mut self, message: Arc<Message>) -> usize {
-        let (mut paired, mut orphans) = (Vec::new(), Vec::new());
+        let (mut paired, mut orphans, mut late) = (Vec::new(), Vec::new(), Vec::new());
         for (part, result) in message.parts().iter().enumerate().filter(|(_, part)| part.is_result()) {
-            let call_at = |at: Position| &self.list[at.group].calls[at.call];
-            let if_open = |at| Some(call_at(at)).filter(|call| call.result.is_none()).map(Call::part);
-            let mut position = self.open.take(result, self.list.len(), if_open);
-            if position.is_none() && self.pinned.contains(&message.seq) {
-                position = self.open_before.take(result, self.list.len(), if_open);
-            }
-            match position {
-                Some(Position { group, call }) => {
+            let call = self.take_open_call(result, message.seq);
+            let linked_group = self.links.claim_result(result.id_and_name().0);
+            match (call, linked_group) {
+                (Some(Position { group, call }), _) => {
                     self.list[group].calls[call].result = Some((message.clone(), part));
                     paired.push((group, part, call));
                 }
-                None => orphans.push(part),
+                (None, Some(group)) => late.push((part, group)),
+                (None, None) => orphans.push(part),
             }
         }
         let newest = self.list.len().saturating_sub(1);
@@ -218,7 +265,8 @@ impl Groups {
         let may_stay_whole = follows_calls && orphans.is_empty() && !(has_more && self.rules.one_message_per_side);
         let whole = may_stay_whole && paired.iter().all(|&(group, ..)| group == newest);
         if whole {
-            self.list[newest].ends_with_approval = has_more && message.role() == Role::Tool;
+            self.list[newest].ends_with_approval =
+                message.role() == Role::Tool && !message.parts().iter().all(Part::is_result);
         }
         paired.sort();
         for results in paired.chunk_by(|one, other| one.0 == other.0) {
@@ -229,6 +277,12 @@ impl Groups {
             self.list[newest].answers.push(Answer { message, results: Vec::new(), whole });
         } else if !whole && has_more {
             self.list.push(Group::new(message, orphans));
+        }
+        if let Some(group) = self.list.last_mut() {
+            group.needs.extend(late.iter().map(|&(_, group)| group));
+            if !whole {
+                group.late_results.extend(late.iter().map(|&(part, _)| part));
+            }
         }
         paired.first().map_or(self.list.len().saturating_sub(1), |&(group, ..)| group)
     }

@@ -3,17 +3,21 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::render::Renderer;
+use super::render::{Floors, Renderer};
+use super::turns;
 use super::{Cursor, Fixed, Group, Groups, Item, Rewriting, SignedReasoning, Topic, View};
 use crate::api::{Awaiting, Pending};
 use crate::log::{
     Compaction, Decision, DecisionNo, Draft, Edit, Failure, Head, LearnedLimit, LiveLog, Logged, Mark, Message, Reason,
     Rewrite, RewriteCause, Seq, UsageReport, Verdict,
 };
-use crate::message::{Kind, Role, Rules};
-use crate::models::{ModelName, Vendor};
+use crate::message::json::Raw;
+use crate::message::{self, Alternation, Kind, Role, Rules};
+use crate::models::ModelName;
 use crate::tokens::Size;
 
+/// A call that never ends must not stay in the prompt for ever, so only the newest few that are running do.
+const MOST_WAITING_GROUPS: usize = 8;
 const LIMIT_LIFE_MS: u64 = 24 * 60 * 60 * 1000;
 
 #[derive(Clone)]
@@ -109,7 +113,7 @@ impl Context {
     /// Applies the next decision. One that changes which stored messages are live, or the setup, needs a new context.
     pub fn apply(&mut self, logged: Logged) {
         self.head.last_decision = logged.no;
-        let floor_before = self.reasoning_floor();
+        let floor_before = self.floors();
         let first_edited = match &logged.decision {
             Decision::Shortening { edits, .. } => edits.iter().map(|edit| edit.seq).min(),
             _ => None,
@@ -123,7 +127,7 @@ impl Context {
         if compacts {
             self.forget_compacted();
         }
-        if compacts || pins_before != self.pinned.len() || floor_before != self.reasoning_floor() {
+        if compacts || pins_before != self.pinned.len() || floor_before != self.floors() {
             self.rebuild();
         } else if let Some(seq) = first_edited {
             self.render_from(self.groups.list.iter().position(|group| group.last_seq() >= seq).unwrap_or(0));
@@ -156,6 +160,7 @@ impl Context {
                 // Falling back to a digest does not mend the summariser, so its pause goes on.
                 let fell_back = matches!(compaction.reason, Some(Reason::Timeout | Reason::SummarizerFailed));
                 let failures = if fell_back { std::mem::take(&mut self.since_compaction.failures) } else { Vec::new() };
+                self.edits.extend(compaction.kept_edits.iter().map(|edit| ((edit.seq, edit.part), edit.clone())));
                 self.summary = Some(Summary { no, time_ms, compaction });
                 self.since_compaction = SinceCompaction { failures, ..SinceCompaction::default() };
             }
@@ -218,8 +223,9 @@ impl Context {
 
     fn forget_compacted(&mut self) {
         let Some(Summary { compaction, .. }) = &self.summary else { return };
-        let stays =
-            |seq: Seq| seq >= compaction.first_kept || compaction.kept.contains(&seq) || self.pinned.contains(&seq);
+        let stays = |seq: Seq| {
+            seq >= compaction.first_kept || compaction.kept.binary_search(&seq).is_ok() || self.pinned.contains(&seq)
+        };
         self.messages.retain(|message| stays(message.seq));
         let newest_rewrite = self.rewrites.last().map(|&(no, ..)| no);
         self.rewrites
@@ -228,42 +234,52 @@ impl Context {
 
     fn rebuild(&mut self) {
         let first_kept = self.first_kept();
-        self.edits.retain(|&(seq, _), _| seq >= first_kept);
+        let messages = &self.messages;
+        self.edits.retain(|&(seq, _), _| messages.binary_search_by_key(&seq, |message| message.seq).is_ok());
         self.json_bytes = self.messages.iter().map(|message| message.json.get().len()).sum();
         self.groups =
             Groups::around_summary(self.rules(), first_kept, self.pinned.clone(), self.messages.iter().cloned());
         self.render_from(0);
     }
 
-    /// The format's rules, and those of Claude behind a library or gateway that passes call ids through.
     pub fn rules(&self) -> Rules {
-        let rules = self.fixed.dialect().rules();
-        Rules { strict_ids: rules.strict_ids || self.fixed.traits.vendor == Vendor::Anthropic, ..rules }
+        self.fixed.rules()
     }
 
     fn render_from(&mut self, first: usize) {
         // The summary follows the system messages that open the conversation, unless one may not open the list.
         let (first_kept, opens_with_user) = (self.first_kept(), self.rules().opens_with_user);
-        let may_lead = |group: &&Group| group.role() == Role::System && !(opens_with_user && group.carries_state());
-        let leading = self.groups.list.iter().take_while(may_lead).count();
+        let may_lead = |group: &&Group| !(opens_with_user && group.carries_state());
+        let leading = self.groups.list[..self.leading_groups()].iter().take_while(may_lead).count();
         let summary_at = self.groups.list[..leading].partition_point(|group| group.first_seq() < first_kept);
         if first <= summary_at {
             self.view = View::new(self.fixed.traits.keeps_old_reasoning);
             if let Some(json) = self.fixed.system_message.clone() {
-                self.view.push(Item { json, role: Role::System, portions: Vec::new(), opens_turn: false });
+                self.view.push(Item {
+                    json,
+                    role: Role::System,
+                    portions: Vec::new(),
+                    opens_turn: false,
+                    is_cut_short: false,
+                });
             }
         } else {
             self.view.truncate_to_group(first);
         }
         let hidden = if self.opens_with_providers_summary() { first_kept } else { 0 };
-        let reasoning_floor = self.reasoning_floor();
-        let renderer = Renderer { fixed: &self.fixed, edits: &self.edits, pinned: &self.pinned, reasoning_floor };
+        let renderer = Renderer {
+            fixed: &self.fixed,
+            edits: &self.edits,
+            pinned: &self.pinned,
+            rules: self.rules(),
+            floors: self.floors(),
+        };
         for index in self.view.group_count()..=self.groups.list.len() {
             if index == summary_at {
                 self.summary_item().into_iter().for_each(|summary| self.view.push(summary));
             }
             let Some(group) = self.groups.list.get(index) else { break };
-            let previous = self.view.items().last().filter(|_| index >= leading).map(|item| item.role);
+            let previous = self.view.last_turn().filter(|_| index >= leading);
             let items = if group.first_seq() < hidden { Vec::new() } else { renderer.group(group, previous) };
             self.view.push_group(items);
         }
@@ -271,7 +287,13 @@ impl Context {
 
     fn summary_item(&self) -> Option<Item> {
         let compaction = self.compaction().filter(|compaction| !compaction.summary.is_empty())?;
-        Some(Item::written(&self.fixed, &compaction.summary, None, Topic::Summary, compaction.summary_tokens))
+        Some(Item::written(
+            &self.fixed,
+            &compaction.summary,
+            None,
+            Topic::Summary,
+            Size::of_text(compaction.summary_tokens),
+        ))
     }
 
     /// Whether the first kept message is a provider's summary that may have nothing before it.
@@ -303,19 +325,21 @@ impl Context {
         self.compaction().map_or(1, |compaction| compaction.first_kept)
     }
 
-    pub fn reasoning_floor(&self) -> Seq {
-        self.rewrites.last().map_or(0, |(.., rewrite)| rewrite.reasoning_floor)
+    fn floors(&self) -> Floors {
+        let floors = |rewrite: &Rewrite| Floors { dropped: rewrite.reasoning_floor, refused: rewrite.refused_floor };
+        self.rewrites.last().map(|(.., rewrite)| floors(rewrite)).unwrap_or_default()
     }
 
     /// The log entry for a change to a prompt that was already assembled.
     pub fn rewrite(&self, Rewriting { cause, reasoning, inside_assemble }: Rewriting) -> Decision {
-        let drops_reasoning = match reasoning {
-            SignedReasoning::DropIfBound => self.fixed.traits.binds_reasoning,
-            SignedReasoning::Drop => true,
-            SignedReasoning::Keep => false,
+        let (floors, last_seq) = (self.floors(), self.head.last_seq);
+        let (reasoning_floor, refused_floor) = match reasoning {
+            SignedReasoning::DropIfBound if !self.fixed.traits.binds_reasoning => (floors.dropped, floors.refused),
+            SignedReasoning::Keep => (floors.dropped, floors.refused),
+            SignedReasoning::DropIfBound | SignedReasoning::Drop => (last_seq, floors.refused),
+            SignedReasoning::Refused => (last_seq, last_seq),
         };
-        let reasoning_floor = if drops_reasoning { self.head.last_seq } else { self.reasoning_floor() };
-        Decision::Rewrite(Rewrite { cause, reasoning_floor, assembled: inside_assemble })
+        Decision::Rewrite(Rewrite { cause, reasoning_floor, refused_floor, assembled: inside_assemble })
     }
 
     /// The rewrites that no request is known to have carried yet.
@@ -344,9 +368,35 @@ impl Context {
         group.messages().any(|message| self.pinned.contains(&message.seq))
     }
 
+    /// How many system messages open the conversation. One that is merely the first after a summary does not.
+    pub fn leading_groups(&self) -> usize {
+        let has_text = |compaction: &&Compaction| !compaction.summary.is_empty();
+        let summary_from = self.compaction().filter(has_text).map_or(Seq::MAX, |compaction| compaction.first_kept);
+        self.groups()
+            .iter()
+            .take_while(|group| group.role() == Role::System && group.first_seq() < summary_from)
+            .count()
+    }
+
+    /// For each group before `cut`, whether it has to stay: it is permanent, or a later one depends on it, or may yet.
+    pub fn needed_groups(&self, cut: usize) -> Vec<bool> {
+        let mut stays = self.permanent_groups();
+        stays[cut..].fill(true);
+        for group in self.groups.links.waiting_groups().take(MOST_WAITING_GROUPS) {
+            stays[group] = true;
+        }
+        for (index, group) in self.groups().iter().enumerate().rev() {
+            if stays[index] {
+                group.needs.iter().for_each(|&needed| stays[needed] = true);
+            }
+        }
+        stays.truncate(cut);
+        stays
+    }
+
     /// The groups that no compaction removes and nothing shortens: leading system messages, changes of state, and pins.
     pub fn permanent_groups(&self) -> Vec<bool> {
-        let leading = self.groups().iter().take_while(|group| group.role() == Role::System).count();
+        let leading = self.leading_groups();
         let is_permanent =
             |(index, group): (usize, &Group)| index < leading || group.carries_state() || self.is_pinned(group);
         self.groups().iter().enumerate().map(is_permanent).collect()
@@ -380,7 +430,9 @@ impl Context {
 
     pub fn pending(&self) -> Pending {
         let last = self.groups().iter().rfind(|group| !matches!(group.role(), Role::System | Role::Note));
-        let open = last.into_iter().flat_map(|group| &group.calls).filter(|call| call.is_open());
+        let open = last.into_iter().flat_map(|group| &group.calls).filter(|call| {
+            call.is_open() && (!call.part().runs_on() || self.groups.links.is_waiting(call.part().id_and_name().0))
+        });
         let name = |(id, tool): (&str, &str)| if id.is_empty() { tool.to_owned() } else { id.to_owned() };
         let call_ids: Vec<String> = open.map(|call| name(call.part().id_and_name())).collect();
         let awaiting = match last {
@@ -394,16 +446,35 @@ impl Context {
         Pending { awaiting, call_ids }
     }
 
-    /// The messages that would follow the view for one request, repaired among themselves.
-    pub fn render_apart(&self, messages: Vec<Message>) -> Vec<Item> {
-        let groups = Groups::new(self.rules(), messages.into_iter().map(Arc::new));
-        let renderer =
-            Renderer { fixed: &self.fixed, edits: &BTreeMap::new(), pinned: &BTreeSet::new(), reasoning_floor: 0 };
+    /// What follows the view for one request: the `ephemeral` messages, or a user's turn after a reply that was cut short.
+    pub fn ending(&self, ephemeral: &[Arc<Message>]) -> Ending {
+        let last = self.view.last_turn();
+        if ephemeral.is_empty() {
+            let filler = last
+                .filter(|item| item.is_cut_short && item.role == Role::Assistant)
+                .map(|_| turns::user_filler(&self.fixed));
+            return Ending { replaces_last: None, items: Vec::from_iter(filler) };
+        }
+        let rules = self.rules();
+        let (edits, pinned) = (&BTreeMap::new(), &BTreeSet::new());
+        let renderer = Renderer { fixed: &self.fixed, edits, pinned, rules, floors: Floors::default() };
+        // A turn of ours between the two would tell the model that it has answered the user already.
+        let joined = last.filter(|item| item.role == Role::User && rules.alternation != Alternation::Free);
+        let replaces_last =
+            joined.and_then(|item| message::join_texts(self.fixed.dialect(), &item.json, &ephemeral[0].json));
         let mut items: Vec<Item> = Vec::new();
-        for group in &groups.list {
-            let previous = items.last().or(self.view.items().last()).map(|item| item.role);
+        for group in &Groups::new(rules, ephemeral.iter().cloned()).list {
+            let previous = items.last().or(last.filter(|_| replaces_last.is_none()));
             items.extend(renderer.group(group, previous));
         }
-        items
+        Ending { replaces_last: replaces_last.filter(|_| !items.is_empty()), items }
     }
+}
+
+/// The messages that follow the view for one request only.
+#[derive(Default)]
+pub struct Ending {
+    /// The view's last message with the first of `items` joined to it. It is sent in place of both.
+    pub replaces_last: Option<Raw>,
+    pub items: Vec<Item>,
 }

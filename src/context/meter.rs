@@ -110,8 +110,10 @@ impl Meter {
         let previous = trusted(context);
         let anchor = previous.filter(|report| still_applies(context, report));
         let expected = anchor.map_or(self.unseen + self.of(size), |report| self.grown(report, context, size));
+        // Some providers keep the reasoning of earlier replies in the prompt, although we take them not to.
+        let unexplained = billed.saturating_sub(anchor.map_or(0, |report| report.output));
         let too_high = match previous {
-            Some(_) => billed as f64 > SUMMED_RATIO * expected as f64 && billed > expected + NOISE_TOKENS,
+            Some(_) => unexplained as f64 > SUMMED_RATIO * expected as f64 && unexplained > expected + NOISE_TOKENS,
             None => billed > expected + window / 2,
         };
         let too_low = (billed as f64) < TRUNCATED_RATIO * size.text as f64 && billed + NOISE_TOKENS < size.text;
@@ -144,19 +146,24 @@ impl Meter {
             size,
             reply_seq: reply.last_seq,
             reply_excess: self.reply_excess(reply, usage),
+            output: usage.output,
             unseen,
             verdict,
             calibration,
         })
     }
 
-    /// Fixed content adds the same to every request, whereas a sum of reports grows faster than the prompt.
+    /// Whether this bill follows from the last doubted one, so that the two bear each other out. An honest bill grows by
+    /// about what was added, perhaps with the last reply's hidden output. A sum of requests grows by a whole prompt.
     fn repeats_excess(&self, context: &Context, billed: u64, estimate: u64) -> bool {
         let suspect = context.doubted.as_ref().filter(|report| report.verdict == Verdict::Suspect);
         suspect.is_some_and(|earlier| {
-            let earlier_estimate = self.growth.tokens(earlier.size);
-            let change = (billed + earlier_estimate).abs_diff(earlier.billed + estimate);
-            change <= 16 + estimate.abs_diff(earlier_estimate) / 3
+            let added = estimate as i64 - self.growth.tokens(earlier.size) as i64;
+            let surplus = billed as i64 - earlier.billed as i64 - added;
+            let tolerance = 16 + added.abs() / 3;
+            // A host that adds up the prompts adds up the outputs too, so those cannot excuse a whole prompt.
+            let hidden_output = earlier.output.min(earlier.billed / 2) as i64;
+            (-tolerance..=tolerance + hidden_output).contains(&surplus)
         })
     }
 

@@ -5,6 +5,7 @@ mod budget;
 mod cursor;
 mod fixed;
 mod groups;
+mod links;
 mod live;
 mod meter;
 mod pairing;
@@ -12,15 +13,16 @@ pub mod recall_tools;
 mod render;
 pub mod request;
 mod rewriting;
+mod turns;
 mod view;
 
 pub use budget::{Budget, Window};
 pub use cursor::Cursor;
 pub use fixed::Fixed;
 pub use groups::{Call, Group, Groups};
-pub use live::{Context, FlushState};
+pub use live::{Context, Ending, FlushState};
 pub use meter::{BilledReply, Meter};
-pub use render::{Item, Topic};
+pub use render::{Item, Portion, Topic};
 pub use view::View;
 
 pub use rewriting::{Rewriting, SignedReasoning};

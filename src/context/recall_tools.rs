@@ -20,6 +20,7 @@ pub fn definitions() -> Vec<Tool> {
             },
             "required": ["handle"],
         }),
+        is_deferred: false,
     };
     let search = Tool {
         name: SEARCH.to_owned(),
@@ -31,6 +32,7 @@ pub fn definitions() -> Vec<Tool> {
             "properties": {"query": {"type": "string", "description": "Plain words, or an exact name, path or id."}},
             "required": ["query"],
         }),
+        is_deferred: false,
     };
     vec![get, search]
 }

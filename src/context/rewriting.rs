@@ -17,6 +17,8 @@ pub enum SignedReasoning {
     DropIfBound,
     Drop,
     Keep,
+    /// The provider has refused a signature, so even those go that it usually wants back.
+    Refused,
 }
 
 impl Rewriting {

@@ -15,9 +15,19 @@ pub struct View {
     prefixes: Vec<(Size, u64)>,
     /// For each group, its items.
     groups: Vec<Range<usize>>,
-    /// For each item, the text tokens of the largest tool output up to and with it.
-    largest_outputs: Vec<u64>,
+    /// For each item, the load of the list up to and with it.
+    loads: Vec<Load>,
     keeps_old_reasoning: bool,
+}
+
+/// What providers limit beside tokens, and the size that decides whether anything needs a cap.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Load {
+    pub bytes: usize,
+    pub images: usize,
+    pub longest_side: u32,
+    /// The text tokens of the largest tool output.
+    pub largest_output: u64,
 }
 
 impl View {
@@ -46,8 +56,14 @@ impl View {
         self.prefixes.last().copied().unwrap_or_default()
     }
 
-    pub fn largest_output(&self) -> u64 {
-        self.largest_outputs.last().copied().unwrap_or(0)
+    pub fn load(&self) -> Load {
+        self.loads.last().copied().unwrap_or_default()
+    }
+
+    /// The last message, unless the list has only the system prompt so far.
+    pub fn last_turn(&self) -> Option<&Item> {
+        let has_only_system = || self.items.iter().all(|item| item.role == Role::System);
+        self.items.last().filter(|item| item.role != Role::System || !has_only_system())
     }
 
     /// The first item whose reasoning still takes room in the window.
@@ -63,7 +79,13 @@ impl View {
         self.prefixes.push((size + item.size(), xxh3_64_with_seed(item.json.get().as_bytes(), chain)));
         let outputs =
             item.portions.iter().filter(|portion| matches!(portion.topic, Topic::Result(_) | Topic::Words(Role::Note)));
-        self.largest_outputs.push(outputs.map(|portion| portion.size.text).fold(self.largest_output(), u64::max));
+        let before = self.load();
+        self.loads.push(Load {
+            bytes: before.bytes + item.json.get().len(),
+            images: before.images + item.portions.iter().map(|portion| portion.images).sum::<usize>(),
+            longest_side: item.portions.iter().map(|portion| portion.longest_side).fold(before.longest_side, u32::max),
+            largest_output: outputs.map(|portion| portion.size.text).fold(before.largest_output, u64::max),
+        });
         self.items.push(item);
     }
 
@@ -82,7 +104,7 @@ impl View {
         if let Some(start) = self.groups.get(group).map(|items| items.start) {
             self.items.truncate(start);
             self.prefixes.truncate(start);
-            self.largest_outputs.truncate(start);
+            self.loads.truncate(start);
             self.groups.truncate(group);
         }
     }

@@ -181,8 +181,12 @@ pub struct Compaction {
     /// The compaction that was in force before.
     pub previous: Option<DecisionNo>,
     pub first_kept: Seq,
-    /// The earlier messages that stay, apart from pinned ones: leading system messages and changes of state.
+    /// The earlier messages that stay, apart from pinned ones: leading system messages, changes of state, and those
+    /// that the tail depends on.
     pub kept: Vec<Seq>,
+    /// How those messages were shortened. The decisions that did it are too old for a resume to read.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub kept_edits: Vec<Edit>,
     /// The last message that the summary relies on. It is void if one up to here is rewound or excluded.
     pub rests_on: Seq,
     /// What the model reads. Empty where the provider's own compaction item stands in for it.
@@ -293,6 +297,8 @@ pub enum ShorteningCause {
     /// The messages that a compaction has to keep are still too large for the window.
     #[serde(rename = "fit")]
     LastResort,
+    /// The request has more or larger media than the provider takes.
+    Media,
 }
 
 /// A part of a message, shown as its first `head` and last `tail` bytes around a note, without its media.
@@ -303,10 +309,21 @@ pub struct Edit {
     pub head: usize,
     pub tail: usize,
     pub note: String,
+    /// What the part takes afterwards: its text, and the media that its shape made it keep.
     pub tokens: u64,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub media_tokens: u64,
+}
+
+fn is_zero(number: &u64) -> bool {
+    *number == 0
 }
 
 impl Edit {
+    pub fn size(&self) -> Size {
+        Size { text: self.tokens, media: self.media_tokens, ..Size::default() }
+    }
+
     pub fn apply(&self, text: &str) -> String {
         let head = text.get(..self.head).unwrap_or_default();
         let tail = text.get(text.len().saturating_sub(self.tail)..).unwrap_or_default();
@@ -325,6 +342,9 @@ pub struct Rewrite {
     pub cause: RewriteCause,
     /// Signed reasoning in the messages up to here is out of the view for good.
     pub reasoning_floor: Seq,
+    /// The provider has refused a signature in the messages up to here, so not even those that usually stay do.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub refused_floor: Seq,
     /// It happened inside `context.assemble`, so the host's next request already had it.
     pub assembled: bool,
 }
@@ -366,6 +386,9 @@ pub struct UsageReport {
     /// The last message of the reply, and how much more than our estimate the reply was billed.
     pub reply_seq: Seq,
     pub reply_excess: i64,
+    /// What the reply was billed as, with any reasoning that it does not show.
+    #[serde(default)]
+    pub output: u64,
     /// Fixed content that the host sends and we are not shown.
     pub unseen: u64,
     pub verdict: Verdict,

@@ -38,8 +38,11 @@ impl Message {
     /// Reads a message, and counts it unless `counted` has its parts' tokens. Its seq and time are still to be set.
     pub fn read(format: Format, json: Raw, counted: Option<Vec<u64>>) -> Result<Message, String> {
         let parsed = read_parts(format, &json)?;
-        // A later version may split a message into other parts than the one that counted it.
-        let counted = counted.filter(|tokens| tokens.len() == parsed.parts.len());
+        // An earlier version may have split the message into other parts, or have taken its media for text.
+        let is_plausible =
+            |(part, &tokens): (&Part, &u64)| tokens <= (part.text.len() + part.id_and_name().1.len()) as u64;
+        let counted = counted
+            .filter(|tokens| tokens.len() == parsed.parts.len() && parsed.parts.iter().zip(tokens).all(is_plausible));
         let tokens = counted.unwrap_or_else(|| parsed.parts.iter().map(count_part).collect());
         Ok(Message { seq: 0, time_ms: 0, json, parsed, tokens, facts: ReplyFacts::default() })
     }
@@ -75,7 +78,7 @@ pub fn read_parts(format: Format, json: &RawValue) -> Result<Parsed, String> {
     Ok(parsed)
 }
 
-fn count_part(part: &Part) -> u64 {
+pub fn count_part(part: &Part) -> u64 {
     let name = if part.is_call() { part.id_and_name().1 } else { "" };
     tokens::count(name) + tokens::count(&part.text)
 }

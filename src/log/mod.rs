@@ -8,7 +8,7 @@ mod message;
 
 pub use decision::*;
 pub use ledger::*;
-pub use message::{Message, ReplyFacts, read_parts};
+pub use message::{Message, ReplyFacts, count_part, read_parts};
 
 /// A message's number in its session, from 1.
 pub type Seq = u64;

@@ -18,10 +18,18 @@ pub fn values(arguments: &str) -> String {
     flatten(arguments, Keys::LeftOut)
 }
 
+/// As [`with_keys`], for JSON that is parsed already.
+pub fn of_value(value: &Value) -> String {
+    flatten_value(value, Keys::Shown)
+}
+
 fn flatten(arguments: &str, keys: Keys) -> String {
-    let Ok(value) = serde_json::from_str(arguments) else { return arguments.to_owned() };
+    serde_json::from_str(arguments).map_or_else(|_| arguments.to_owned(), |value| flatten_value(&value, keys))
+}
+
+fn flatten_value(value: &Value, keys: Keys) -> String {
     let mut text = String::new();
-    write(&value, keys, &mut text);
+    write(value, keys, &mut text);
     text.truncate(text.trim_end().len());
     text
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
-use super::{CacheMarker, Parsed, Role, json};
+use super::{CacheMarker, Parsed, Role, embedded, json};
 
 /// What a provider demands of a message list, beyond calls being followed by their results.
 #[derive(Debug, Clone, Copy)]
@@ -25,9 +25,12 @@ pub struct Rules {
     pub calls_follow_user: bool,
     /// Call ids are unique in the whole list, and made of letters, digits, `_` and `-`.
     pub strict_ids: bool,
+    /// OpenAI's own limit. Other servers of its formats have none, and some keep a signature in the id.
     pub longest_id: usize,
     /// A call may have no id, and is then paired by its name.
     pub ids_optional: bool,
+    /// The user and the model must take turns, as the chat templates of open models demand.
+    pub alternation: Alternation,
     /// The format's own vendor refuses reasoning that has no signature. Other servers of the format accept it.
     pub vendor_demands_signatures: bool,
     /// A request can carry Claude's cache markers, and OpenAI's.
@@ -41,6 +44,14 @@ pub struct Rules {
     pub least_server_threshold: Option<u64>,
     /// The tokens that OpenAI adds once for a request's tools, for a model that reasons and for one that does not.
     pub openai_toolset_tokens: ByReasoning,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Alternation {
+    Free,
+    /// Our own changes never put two turns of one side in a row. What the host sent that way stays.
+    KeptByUs,
+    Strict,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -85,6 +96,7 @@ impl Rules {
         strict_ids: false,
         longest_id: usize::MAX,
         ids_optional: false,
+        alternation: Alternation::Free,
         vendor_demands_signatures: false,
         takes_claude_markers: false,
         takes_openai_markers: false,
@@ -107,6 +119,8 @@ pub struct Tool {
     pub name: String,
     pub description: String,
     pub parameters: Value,
+    /// The model sees it only once it has searched for it, so it takes no room until then.
+    pub is_deferred: bool,
 }
 
 impl Tool {
@@ -119,6 +133,12 @@ impl Tool {
             name: definition["name"].as_str().or(definition["type"].as_str()).unwrap_or("tool").to_owned(),
             description: json::text(definition, "description"),
             parameters: parameters.cloned().unwrap_or_default(),
+            is_deferred: [
+                &definition["defer_loading"],
+                &definition["providerOptions"]["anthropic"]["deferLoading"],
+                &definition["providerOptions"]["openai"]["deferLoading"],
+            ]
+            .contains(&&Value::Bool(true)),
         }
     }
 }
@@ -132,12 +152,24 @@ pub trait Dialect: Sync {
 
     fn set_result(&self, node: &mut Value, text: &str);
 
-    fn set_arguments(&self, node: &mut Value, arguments: Value);
+    /// Shortens the result of a tool that the provider runs. The provider checks its shape.
+    fn set_hosted_result(&self, node: &mut Value, text: &str) {
+        embedded::shorten_in_place(node, text);
+    }
+
+    /// Puts `text` in place of a call's arguments, in a shape that the call's type allows.
+    fn shorten_arguments(&self, node: &mut Value, text: &str);
+
+    /// Changes the tool's name in a call, or in a result that has it.
+    fn set_name(&self, node: &mut Value, name: &str);
+
+    /// Updates what else in a message names a call that got a new id.
+    fn follow_new_id(&self, _message: &mut Value, _old: &str, _new: &str) {}
 
     /// Changes the call id of a call or a result.
     fn set_id(&self, node: &mut Value, id: &str);
 
-    /// A message that holds one failed result, for a call in the message `call`.
+    /// A message that holds one failed result, for the call whose node is `call`.
     fn failed_result(&self, call: &Value, id: &str, name: &str, text: &str) -> Value;
 
     fn system(&self, prompt: Value) -> SystemPlace;
@@ -152,7 +184,32 @@ pub trait Dialect: Sync {
         json!({"role": "user", "content": text})
     }
 
-    /// Removes what the provider refuses although it says nothing, such as an empty list of calls.
+    fn assistant_message(&self, text: &str) -> Value {
+        json!({"role": "assistant", "content": text})
+    }
+
+    /// Makes a system message the user's, where no system message may stand.
+    fn recast_as_user(&self, message: &mut Value) {
+        message["role"] = "user".into();
+    }
+
+    /// A system prompt in this format's shape, with `text` added at its end.
+    fn extend_system(&self, mut prompt: Value, text: &str) -> Result<Value, String> {
+        let blocks = if prompt.is_object() { &mut prompt["parts"] } else { &mut prompt };
+        match blocks {
+            Value::String(own) if own.is_empty() => *own = text.to_owned(),
+            Value::String(_) | Value::Array(_) if text.is_empty() => {}
+            Value::String(own) => *own = format!("{own}\n\n{text}"),
+            Value::Array(blocks) => blocks.push(self.text_block(Role::System, text)),
+            _ => return Err("must be a string, or a list of the format's text blocks".into()),
+        }
+        Ok(prompt)
+    }
+
+    /// Makes a provider skip its check of the signatures in a message, where they cannot simply be dropped.
+    fn waive_signatures(&self, _message: &mut Value) {}
+
+    /// Mends what the provider would refuse for ever, such as an empty list of calls or arguments that were cut off.
     fn tidy(&self, _message: &mut Value) {}
 
     /// Removes the references that a message has to reasoning that was dropped from its reply.
@@ -181,7 +238,11 @@ pub trait Dialect: Sync {
 
     fn read_tools(&self, tools: &Value) -> Result<Vec<Tool>, String> {
         let unwrap = |tool: &Value| Tool::from_definition(tool.get("function").or(tool.get("custom")).unwrap_or(tool));
-        Ok(tool_list(tools)?.iter().map(unwrap).collect())
+        // A namespace holds tools of its own.
+        let with_members = tool_list(tools)?
+            .iter()
+            .flat_map(|tool| std::iter::once(tool).chain(tool["tools"].as_array().into_iter().flatten()));
+        Ok(with_members.map(unwrap).collect())
     }
 
     /// The host's tools, if any, with ours after them.
@@ -198,4 +259,9 @@ pub trait Dialect: Sync {
 pub(super) fn tool_list(tools: &Value) -> Result<&Vec<Value>, String> {
     let list = tools.as_array().filter(|list| list.iter().all(Value::is_object));
     list.ok_or_else(|| "must be an array of objects".to_owned())
+}
+
+/// What stands for a call's arguments where any object will do.
+pub(super) fn shortened_arguments(text: &str) -> Value {
+    json!({"shortened": text})
 }

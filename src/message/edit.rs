@@ -11,6 +11,10 @@ pub enum Change {
     Text(String),
     /// A new call id.
     Id(String),
+    /// A new tool name.
+    Name(String),
+    /// The part stays, without this field.
+    RemoveField(&'static str),
 }
 
 /// Applies changes, each to the part of `reading` with its index. Nothing is left if the whole message is removed.
@@ -25,7 +29,12 @@ pub fn apply_changes(
         let part = &parsed.parts[*index];
         match change {
             Change::Remove => removed.push(part.place),
-            Change::Id(id) => dialect.set_id(node(&mut message, part.place), id),
+            Change::Id(id) => {
+                dialect.set_id(node(&mut message, part.place), id);
+                dialect.follow_new_id(&mut message, part.id_and_name().0, id);
+            }
+            Change::Name(name) => dialect.set_name(node(&mut message, part.place), name),
+            Change::RemoveField(key) => raw::remove(node(&mut message, part.place), key),
             Change::Text(text) => {
                 set_text(dialect, node(&mut message, part.place), parsed, part, text);
                 dialect.drop_attachments(&mut message);
@@ -48,6 +57,24 @@ pub fn apply_changes(
     Some(message)
 }
 
+/// A part as it reads once it has been given `text`. Some shapes cannot take a text, or keep some of what they had.
+pub fn part_after(dialect: &dyn Dialect, message: &Value, parsed: &Parsed, index: usize, text: &str) -> Option<Part> {
+    let part = &parsed.parts[index];
+    // A message may have thousands of parts, so of a list only the one item is copied.
+    let (place, mut alone) = match part.place {
+        Place::Item(list, at) => {
+            let field = |(key, value): (&String, &Value)| {
+                (key.clone(), if key == list { json!([value[at]]) } else { value.clone() })
+            };
+            (Place::Item(list, 0), message.as_object()?.iter().map(field).collect())
+        }
+        place => (place, message.clone()),
+    };
+    set_text(dialect, node(&mut alone, place), parsed, part, text);
+    dialect.drop_attachments(&mut alone);
+    dialect.read(&alone).ok()?.parts.into_iter().find(|part| part.place == place)
+}
+
 fn compare(place: &Place, key: &str, index: usize) -> std::cmp::Ordering {
     match place {
         Place::Item(name, at) => (*name, *at).cmp(&(key, index)),
@@ -66,11 +93,25 @@ fn node(message: &mut Value, place: Place) -> &mut Value {
 fn set_text(dialect: &dyn Dialect, node: &mut Value, parsed: &Parsed, part: &Part, text: &str) {
     match part.kind {
         Kind::Result { .. } => dialect.set_result(node, text),
-        Kind::Call { .. } => dialect.set_arguments(node, json!({"shortened": text})),
+        Kind::HostedResult { .. } => dialect.set_hosted_result(node, text),
+        Kind::Call { .. } => dialect.shorten_arguments(node, text),
         _ if matches!(part.place, Place::Field(_)) => *node = text.into(),
         Kind::Text if node.get("text").is_some() => node["text"] = text.into(),
         _ => *node = dialect.text_block(parsed.role, text),
     }
+}
+
+/// Two user messages as one. Plain strings stay one string, which is all that some chat templates take.
+pub fn join_texts(dialect: &dyn Dialect, first: &raw::Raw, second: &raw::Raw) -> Option<raw::Raw> {
+    let (mut first, second) = (raw::reparse(first), raw::reparse(second));
+    if second["role"] != "user" || second.get("images").is_some() {
+        return None;
+    }
+    match first["content"].as_str().zip(second["content"].as_str()) {
+        Some((one, other)) => first["content"] = format!("{one}\n\n{other}").into(),
+        None => first = merge(dialect, vec![first, second])?,
+    }
+    Some(raw::to_raw(&first))
 }
 
 /// Joins messages of one role into the first, with all tool results ahead of the other blocks.

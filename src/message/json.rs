@@ -143,3 +143,35 @@ pub(super) fn only_content(message: &Value) -> Result<(), String> {
     }
     message.get("content").map(drop).ok_or_else(|| "`content` is missing".to_owned())
 }
+
+/// Says why a message's `content` is plainly another format's, if it is. `foreign_types` are other formats' block types.
+pub(super) fn foreign_content(message: &Value, foreign_types: &[&str]) -> Option<String> {
+    const CONVERSE_KEYS: [&str; 7] =
+        ["text", "toolUse", "toolResult", "image", "document", "reasoningContent", "cachePoint"];
+    message["content"].as_array()?.iter().find_map(|block| match block["type"].as_str() {
+        Some(kind) => {
+            foreign_types.contains(&kind).then(|| format!("a block of the type `{kind}` belongs to another format"))
+        }
+        None if CONVERSE_KEYS.iter().any(|key| block.get(key).is_some()) => {
+            Some("its blocks have no `type`, like those of Bedrock's Converse API, which is another format".to_owned())
+        }
+        None => Some("each block needs a `type`".to_owned()),
+    })
+}
+
+/// Whether a call's arguments, given as JSON text, are the object that providers demand.
+pub(super) fn is_object_text(arguments: &Value) -> bool {
+    let is_object =
+        |text: &str| text.trim_start().starts_with('{') && serde_json::from_str::<serde::de::IgnoredAny>(text).is_ok();
+    arguments.as_str().is_some_and(is_object)
+}
+
+/// An object in place of arguments that are none, such as JSON that was cut off. It keeps them for the model to see.
+pub(super) fn mended_arguments(arguments: &Value) -> Value {
+    let parsed = arguments.as_str().and_then(|text| serde_json::from_str(text).ok());
+    match parsed.as_ref().unwrap_or(arguments) {
+        object @ Value::Object(_) => object.clone(),
+        other if as_text(other).trim().is_empty() => serde_json::json!({}),
+        other => serde_json::json!({"invalid_arguments": as_text(other)}),
+    }
+}

@@ -16,13 +16,19 @@ pub enum Media {
     Image {
         pixels: Option<(u32, u32)>,
         low_detail: bool,
+        /// Of its encoding in the request. A link has none.
+        bytes: usize,
     },
     Pdf {
         pages: Option<u32>,
     },
     /// Sound or video.
     Recording {
-        bytes: Option<usize>,
+        seconds: Option<u32>,
+    },
+    /// Text that only the provider can read.
+    Encrypted {
+        bytes: usize,
     },
     File {
         bytes: Option<usize>,
@@ -38,8 +44,10 @@ impl Media {
         };
         let bytes = data.map(|data| data.len() / 4 * 3);
         match mime.split('/').next() {
-            Some("image") => Media::Image { pixels: data.and_then(pixels), low_detail: false },
-            Some("audio" | "video") => Media::Recording { bytes },
+            Some("image") => {
+                Media::Image { pixels: data.and_then(pixels), low_detail: false, bytes: data.map_or(0, str::len) }
+            }
+            Some("audio" | "video") => Media::Recording { seconds: data.map(|data| seconds(mime, data)) },
             _ if mime.contains("pdf") => Media::Pdf { pages: data.and_then(pages) },
             _ => Media::File { bytes },
         }
@@ -47,9 +55,14 @@ impl Media {
 
     pub(super) fn with_detail(self, detail: &serde_json::Value) -> Media {
         match self {
-            Media::Image { pixels, .. } => Media::Image { pixels, low_detail: detail == "low" },
+            Media::Image { pixels, bytes, .. } => Media::Image { pixels, bytes, low_detail: detail == "low" },
             other => other,
         }
+    }
+
+    /// In pixels, or 0 if this is no image of a known size.
+    pub fn longest_side(&self) -> u32 {
+        if let Media::Image { pixels: Some((width, height)), .. } = *self { width.max(height) } else { 0 }
     }
 
     pub fn is_image(&self) -> bool {
@@ -65,6 +78,7 @@ impl fmt::Display for Media {
             Media::Pdf { pages: Some(pages) } => write!(formatter, "PDF, {pages} pages"),
             Media::Pdf { .. } => formatter.write_str("PDF"),
             Media::Recording { .. } => formatter.write_str("recording"),
+            Media::Encrypted { .. } => formatter.write_str("encrypted text"),
             Media::File { .. } => formatter.write_str("file"),
         }
     }
@@ -90,4 +104,16 @@ fn pages(data: &str) -> Option<u32> {
     let options = lopdf::LoadOptions { max_decompressed_size: Some(LARGEST_PDF_STREAM_BYTES), ..Default::default() };
     let document = lopdf::Document::load_mem_with_options(&decode(data, usize::MAX)?, options).ok()?;
     document.page_iter().count().try_into().ok().filter(|&pages| pages > 0)
+}
+
+/// A WAV file states its rate. Other recordings are taken to have that of a common MP3.
+fn seconds(mime: &str, data: &str) -> u32 {
+    const MP3_BYTES_PER_SECOND: u32 = 16_000;
+    /// Raw sound, at the 24 kHz and 16 bits that speech models use.
+    const PCM_BYTES_PER_SECOND: u32 = 48_000;
+    let header = decode(data, 48).filter(|header| header.starts_with(b"RIFF"));
+    let stated = header.and_then(|header| Some(u32::from_le_bytes(*header.get(28..)?.first_chunk()?)));
+    let usual = if mime.contains("pcm") { PCM_BYTES_PER_SECOND } else { MP3_BYTES_PER_SECOND };
+    let bytes = u32::try_from(data.len() / 4 * 3).unwrap_or(u32::MAX);
+    bytes.div_ceil(stated.filter(|&rate| rate > 0).unwrap_or(usual))
 }

@@ -35,6 +35,16 @@ pub enum Place {
     Item(&'static str, usize),
 }
 
+impl Place {
+    pub fn node_in(self, message: &Value) -> &Value {
+        match self {
+            Place::Whole => message,
+            Place::Field(key) => &message[key],
+            Place::Item(key, index) => &message[key][index],
+        }
+    }
+}
+
 /// How a provider protects a piece of reasoning.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Seal {
@@ -64,8 +74,16 @@ pub enum Kind {
         name: String,
         failed: bool,
     },
+    /// What a tool that the provider runs has returned, inside the model's own reply.
+    HostedResult {
+        tool: String,
+    },
     Reasoning(Seal),
     Media,
+    /// It stands for an item that the provider has stored, and that we never see.
+    Reference {
+        is_answer: bool,
+    },
     /// The provider's own compaction of all before it. One that `replaces` it must open the prompt.
     ProviderSummary {
         replaces: bool,
@@ -80,19 +98,84 @@ pub struct Part {
     pub kind: Kind,
     pub text: String,
     pub media: Vec<Media>,
+    pub link: Option<Box<Link>>,
+}
+
+/// How a part depends on others, beyond a result on its call. A key is any text that both sides agree on.
+#[derive(Debug, Clone, Default)]
+pub struct Link {
+    /// The key by which later parts refer to this one.
+    pub provides: Option<String>,
+    pub waits: Waits,
+    /// The key of an earlier part that has to be in the prompt too.
+    pub needs: Option<String>,
+    /// The field that holds that reference, if the part is valid without it. Otherwise this part is the answer that
+    /// the earlier one waits for.
+    pub optional_field: Option<&'static str>,
+}
+
+/// What a part that provides a key waits for.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Waits {
+    #[default]
+    ForNothing,
+    /// An answer, without which the provider refuses it once the user has spoken again.
+    ThisTurn,
+    /// An answer that may come at any later time.
+    Indefinitely,
 }
 
 impl Part {
     pub(super) fn new(place: Place, kind: Kind, text: impl Into<String>) -> Part {
-        Part { place, kind, text: text.into(), media: Vec::new() }
+        Part { place, kind, text: text.into(), media: Vec::new(), link: None }
     }
 
     pub(super) fn media(place: Place, media: Media) -> Part {
-        Part { place, kind: Kind::Media, text: String::new(), media: vec![media] }
+        Part { place, kind: Kind::Media, text: String::new(), media: vec![media], link: None }
     }
 
+    /// A part that we do not know. Encoded media in it counts as media, and the rest as the JSON that it is.
     pub(super) fn opaque(place: Place, node: &Value) -> Part {
-        Part::new(place, Kind::Opaque, node.to_string())
+        let (rest, media) = super::embedded::take_media(node);
+        Part { media, ..Part::new(place, Kind::Opaque, rest.to_string()) }
+    }
+
+    /// The result of a tool that the provider runs, whose `output` has any shape.
+    pub(super) fn hosted_result(place: Place, tool: &str, output: &Value) -> Part {
+        let (rest, media) = super::embedded::take_media(output);
+        let text = super::arguments::of_value(&rest);
+        Part { media, ..Part::new(place, Kind::HostedResult { tool: tool.to_owned() }, text) }
+    }
+
+    /// Lets later parts refer to this one by `key`, if that is a string.
+    pub(super) fn providing(mut self, key: &Value, waits: Waits) -> Part {
+        if let Some(key) = key.as_str() {
+            let link = self.link.get_or_insert_default();
+            (link.provides, link.waits) = (Some(key.to_owned()), waits);
+        }
+        self
+    }
+
+    /// Makes this part the answer to the one that provides `key`, if that is a string.
+    pub(super) fn answering(mut self, key: &Value) -> Part {
+        if let Some(key) = key.as_str() {
+            self.link.get_or_insert_default().needs = Some(key.to_owned());
+        }
+        self
+    }
+
+    /// Records that this part's `field` names the one that provides `key`, if that is a string.
+    pub(super) fn referring(self, key: &Value, field: &'static str) -> Part {
+        let mut part = self.answering(key);
+        if let Some(link) = part.link.as_mut().filter(|_| key.is_string()) {
+            link.optional_field = Some(field);
+        }
+        part
+    }
+
+    /// A call that is still running while the conversation goes on, or a result that says so.
+    pub fn runs_on(&self) -> bool {
+        self.link.as_ref().is_some_and(|link| link.waits == Waits::Indefinitely)
     }
 
     /// One part of `kind` that holds the text and media of all its `contents`.
@@ -147,11 +230,24 @@ pub struct Parsed {
     pub carries_state: bool,
     /// It needs [`Dialect::tidy`](super::Dialect::tidy).
     pub untidy: bool,
+    /// Its reply is refused without its reasoning, since it cannot give up the id that ties the two together.
+    pub needs_its_reasoning: bool,
+    /// Why it is plainly of another format. Only a new message is refused for that, never one that is stored.
+    pub foreign: Option<String>,
 }
 
 impl Parsed {
     pub(super) fn new(role: Role, parts: Vec<Part>) -> Parsed {
-        Parsed { role, parts, aborted: false, interim: false, carries_state: false, untidy: false }
+        Parsed {
+            role,
+            parts,
+            aborted: false,
+            interim: false,
+            carries_state: false,
+            untidy: false,
+            needs_its_reasoning: false,
+            foreign: None,
+        }
     }
 
     /// Whether the user says something here, as opposed to only carrying tool results.

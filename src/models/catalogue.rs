@@ -23,10 +23,40 @@ pub struct Prices {
     pub cache_write: f64,
 }
 
-/// The limits that a user gets by default. An unknown model has none, and neither has a local server's.
+/// The limits that a user gets by default: the model's own, or else those of its [`older_relative`]. A model of an
+/// unknown family has none, and neither has a local server's.
 pub fn limits(model: &ModelName) -> Option<Limits> {
-    let mut numbers = row_for(model)?.split('\t').map(|field| field.parse().ok());
+    let mut numbers =
+        row_for(model).or_else(|| row(&older_relative(model)?))?.split('\t').map(|field| field.parse().ok());
     Some(Limits { input: numbers.next()??, total: numbers.next()??, output: numbers.next().flatten() })
+}
+
+/// For a model that is not listed, the newest one whose name differs only in having a lower version.
+pub fn older_relative(model: &ModelName) -> Option<String> {
+    if model.is_local_server() || row_for(model).is_some() {
+        return None;
+    }
+    let id = model.bare_id();
+    let provider = sole_maker(&id).map_or_else(|| model.canonical_provider(), str::to_owned);
+    let (family, version) = family_and_version(&id);
+    let ids =
+        TABLE.lines().filter_map(|line| line.split_once('\t')?.0.strip_prefix(provider.as_str())?.strip_prefix('/'));
+    let relatives = ids.map(|id| (family_and_version(id), id)).filter(|((other, _), _)| *other == family);
+    let older = relatives.filter(|((_, other), _)| !other.is_empty() && *other < version);
+    // Of two names for one version, the shorter is the one without a date.
+    let (_, newest) = older.max_by_key(|((_, version), id)| (version.clone(), std::cmp::Reverse(id.len())))?;
+    Some(format!("{provider}/{newest}"))
+}
+
+/// Splits `deepseek-v4-1-pro` into the words `deepseek`, `v` and `pro`, and the version 4.1. A size such as `70b` is a word.
+fn family_and_version(id: &str) -> (Vec<&str>, Vec<u32>) {
+    let (mut family, mut version) = (Vec::new(), Vec::new());
+    for word in undated(id).split('-') {
+        let name = word.trim_end_matches(|c: char| c.is_ascii_digit());
+        family.extend(Some(name).filter(|name| !name.is_empty()));
+        version.extend(word[name.len()..].parse::<u32>().ok());
+    }
+    (family, version)
 }
 
 /// The list prices, if the catalogue has them.
@@ -122,6 +152,27 @@ mod tests {
         assert_eq!(windows("openai-codex/gpt-5.1-codex"), Some((272_000, 400_000)));
         assert_eq!(windows("google/gemini-2.5-pro"), Some((1_048_576, 1_048_576 + 65_536)));
         assert_eq!(windows("google/models/gemini-4-argon"), Some((1_048_576, 1_048_576)));
+    }
+
+    #[test]
+    fn a_newer_member_of_a_family_gets_the_window_of_the_last_known_one() {
+        for (name, family) in [
+            ("anthropic/claude-opus-9-1-20990101", Some("anthropic/claude-opus-")),
+            ("bedrock/us.anthropic.claude-haiku-9-v1:0", Some("anthropic/claude-haiku-")),
+            ("openai/gpt-9.9-mini", Some("openai/gpt-")),
+            ("google/gemini-9-flash", Some("gemini/gemini-")),
+            ("anthropic/claude-opus-1", None),
+            ("anthropic/claude-sonnet-4-5", None),
+        ] {
+            let relative = older_relative(&ModelName::parse(name).unwrap());
+            assert_eq!(relative.is_some(), family.is_some(), "{name}: {relative:?}");
+            if let Some((relative, family)) = relative.zip(family) {
+                assert!(
+                    relative.starts_with(family) && windows(name).is_some() && windows(name) == windows(&relative),
+                    "{name}: {relative}"
+                );
+            }
+        }
     }
 
     #[test]

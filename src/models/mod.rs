@@ -2,14 +2,16 @@
 
 mod catalogue;
 mod errors;
+mod media_limits;
 mod name;
 mod traits;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use catalogue::{Limits, Prices, limits, prices};
-pub use errors::{Diagnosis, ErrorClass, classify, opens_with_status};
+pub use catalogue::{Limits, Prices, limits, older_relative, prices};
+pub use errors::{Diagnosis, ErrorClass, Flaw, classify, opens_with_status};
+pub use media_limits::MediaLimits;
 pub use name::ModelName;
 pub use traits::{ImagePricing, Traits, Vendor, traits};
 

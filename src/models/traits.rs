@@ -14,6 +14,8 @@ pub struct Traits {
     pub keeps_old_reasoning: bool,
     /// It spends output tokens on thinking without being asked to.
     pub reasons: bool,
+    /// Its chat template refuses two turns of one side in a row.
+    pub alternates_strictly: bool,
     /// Its cache holds a prompt only up to a breakpoint, and charges for writing there.
     pub caches_at_breakpoints: bool,
     pub images: ImagePricing,
@@ -96,6 +98,7 @@ fn claude(words: &[&str], version: Version) -> Traits {
         binds_reasoning: version >= if tier.is_some() { (5, 5) } else { (5, 1) },
         keeps_old_reasoning: version >= if tier == Some("opus") { (4, 5) } else { (4, 6) },
         reasons: version >= (5, 0),
+        alternates_strictly: false,
         caches_at_breakpoints: true,
         images: ImagePricing::Patches { side: 28, longest_edge, most, multiplier: 1.0 },
         pdf_page_tokens: 3000,
@@ -121,6 +124,7 @@ fn gpt(words: &[&str], version: Version) -> Traits {
         binds_reasoning: version >= (5, 6),
         keeps_old_reasoning: version >= (5, 6),
         reasons: version >= (5, 0),
+        alternates_strictly: false,
         caches_at_breakpoints: version >= (5, 6),
         images,
         pdf_page_tokens: 1500,
@@ -148,6 +152,7 @@ fn gemini(words: &[&str], version: Version) -> Traits {
         binds_reasoning: false,
         keeps_old_reasoning: version >= (3, 5),
         reasons: version > (2, 5) || (version == (2, 5) && !words.contains(&"lite")),
+        alternates_strictly: false,
         caches_at_breakpoints: false,
         images,
         pdf_page_tokens,
@@ -201,8 +206,9 @@ fn other(token_scale: f64, id: &str) -> Traits {
         vendor: Vendor::Other,
         token_scale,
         binds_reasoning: false,
-        keeps_old_reasoning: false,
+        keeps_old_reasoning: has_any(&["deepseek", "kimi", "minimax", "mimo"]),
         reasons: !has_any(NON_THINKERS) || has_any(THINKING_VARIANTS),
+        alternates_strictly: has_any(&["stral", "mixtral", "gemma", "llama-2", "llama2"]),
         caches_at_breakpoints: false,
         images: openai_patches(2048, 2500, 1.0),
         pdf_page_tokens: 1500,

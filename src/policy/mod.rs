@@ -4,6 +4,7 @@
 
 pub mod back_off;
 pub mod drafts;
+mod media;
 mod next_step;
 mod prepare;
 pub mod prune;

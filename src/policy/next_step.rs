@@ -1,7 +1,7 @@
 //! Chooses the next step towards a prompt that fits. The cheapest step comes first.
 
 use super::prepare::workable_threshold;
-use super::{prune, shorten};
+use super::{media, prune, shorten};
 use crate::compaction::economy;
 use crate::context::{Budget, Context, Meter};
 use crate::log::Decision;
@@ -21,6 +21,8 @@ pub struct Situation<'a> {
 pub enum Step {
     /// Log this shortening of oversized tool results.
     Cap(Decision),
+    /// Log this removal of media that the provider would refuse.
+    TrimMedia(Decision),
     Prune,
     /// Compact, unless the prompt has at most `due_above` tokens by then.
     Compact {
@@ -34,6 +36,7 @@ pub enum Step {
 #[derive(Debug, Clone, Copy, Default)]
 pub struct StepsTaken {
     pub capped: bool,
+    pub trimmed_media: bool,
     pub pruned: bool,
 }
 
@@ -43,6 +46,11 @@ pub fn next_step(situation: &Situation, taken: StepsTaken) -> Step {
         && let Some(cap) = shorten::cap(context, meter, budget.threshold, 0)
     {
         return Step::Cap(cap);
+    }
+    if !taken.trimmed_media
+        && let Some(trim) = media::trim(context, meter, &context.fixed.media_limits)
+    {
+        return Step::TrimMedia(trim);
     }
     let total = meter.total(context);
     let due_above = situation.compaction_point();

@@ -5,7 +5,6 @@ use crate::context::{Budget, Context, Group, Meter, Topic};
 use crate::log::{Decision, Edit, ShorteningCause};
 use crate::message::{Kind, Role};
 use crate::text;
-use crate::tokens::Size;
 
 const TRIM_FROM_PERCENT: u64 = 30;
 const CLEAR_FROM_PERCENT: u64 = 50;
@@ -37,7 +36,7 @@ pub fn round(context: &Context, meter: &Meter, budget: &Budget) -> Option<Decisi
             && if let Topic::Result(tool) = candidate.topic { settings.tools.admits(tool) } else { is_old_image }
     });
 
-    let tokens_of = |edit: &Edit| meter.of(Size::of_text(edit.tokens));
+    let tokens_of = |edit: &Edit| meter.of(edit.size());
     let mut total = meter.total(context);
     let mut edits: Vec<Option<Edit>> = Vec::new();
     for candidate in &old {

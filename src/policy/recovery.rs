@@ -2,10 +2,11 @@
 
 use std::ops::RangeInclusive;
 
+use super::media;
 use crate::api::RecoverAction;
-use crate::context::{Budget, Context};
-use crate::log::Seq;
-use crate::models::{Diagnosis, ErrorClass};
+use crate::context::{Budget, Context, Item, Meter};
+use crate::log::{Decision, Seq};
+use crate::models::{Diagnosis, ErrorClass, Flaw, MediaLimits};
 use crate::text::thousands;
 
 /// Room is made this often for one request. After that, making more is not the cure.
@@ -13,15 +14,18 @@ pub const MOST_ATTEMPTS: u32 = 3;
 /// A stated limit outside this is a misreading, or no model worth learning.
 const PLAUSIBLE_LIMITS: RangeInclusive<u64> = 128..=u32::MAX as u64;
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug)]
 pub enum Remedy {
-    /// The error is not about size.
+    /// No change to the prompt can cure the error.
     Advise,
     /// The error is another model's.
     OnlyLearn,
     /// Shrink the prompt to this many tokens.
     MakeRoom(u64),
     LowerOutput(u64),
+    /// Log this removal of media.
+    TrimMedia(Decision),
+    DropSignatures,
     GiveUp,
 }
 
@@ -55,19 +59,62 @@ pub fn remedy(context: &Context, diagnosis: &Diagnosis, budget: &Budget, total: 
     Remedy::MakeRoom(((room as f64 * ours_per_theirs) as u64).min(total * 4 / 5))
 }
 
-/// The action and the words for an error that no change to the prompt's tokens can cure.
+/// What to do about a request that was refused for something other than its tokens.
+pub fn remedy_for_flaw(context: &Context, meter: &Meter, flaw: Flaw) -> Remedy {
+    if context.recoveries_since(context.head.last_seq) >= MOST_ATTEMPTS {
+        return Remedy::Advise;
+    }
+    let load = context.view().load();
+    // A stated limit that the request is within must be another one, or a misreading.
+    let below = |stated: Option<u64>, present: usize, otherwise: usize| {
+        stated.map(|limit| limit as usize).filter(|&limit| limit < present).unwrap_or(otherwise)
+    };
+    let limits = match flaw {
+        Flaw::Signature => return Remedy::DropSignatures,
+        Flaw::TooManyImages { most } if load.images > 0 => {
+            MediaLimits { images: below(most, load.images, load.images * 2 / 3), ..MediaLimits::NONE }
+        }
+        Flaw::TooManyImages { .. } => MediaLimits { request_bytes: load.bytes * 2 / 3, ..MediaLimits::NONE },
+        Flaw::ImageTooWide { most_pixels } => {
+            let widest = load.longest_side as usize;
+            MediaLimits {
+                longest_side: below(most_pixels, widest, widest.saturating_sub(1)) as u32,
+                ..MediaLimits::NONE
+            }
+        }
+        Flaw::ImageTooHeavy { most_bytes } => {
+            let heaviest = media::heaviest_image(context, meter);
+            MediaLimits { image_bytes: below(most_bytes, heaviest, heaviest.saturating_sub(1)), ..MediaLimits::NONE }
+        }
+        Flaw::RequestTooHeavy { most_bytes } => {
+            MediaLimits { request_bytes: below(most_bytes, load.bytes, load.bytes * 2 / 3), ..MediaLimits::NONE }
+        }
+    };
+    match (media::trim(context, meter, &limits), flaw) {
+        (Some(trim), _) => Remedy::TrimMedia(trim),
+        // The bytes are those of text, so it takes fewer tokens.
+        (None, Flaw::RequestTooHeavy { .. }) => {
+            let share = limits.request_bytes as f64 / load.bytes.max(1) as f64;
+            Remedy::MakeRoom((meter.total(context) as f64 * share.min(1.0) * 0.8) as u64)
+        }
+        (None, _) => Remedy::Advise,
+    }
+}
+
+/// The action and the words for an error that we cannot cure, and the message to exclude if that might.
 pub fn advice(context: &Context, diagnosis: &Diagnosis) -> (RecoverAction, Option<Seq>, String) {
-    let heaviest = (0..context.groups().len())
-        .flat_map(|group| context.view().group_items(group))
-        .max_by_key(|item| item.json.get().len());
-    let heaviest = heaviest
-        .and_then(|item| Some((item.portions.iter().find_map(|portion| portion.source)?.0, item.json.get().len())));
-    if let Some((seq, bytes)) = heaviest.filter(|_| diagnosis.too_many_bytes) {
-        let size = thousands(bytes as u64);
-        let text = format!(
-            "The request or an image in it is too large in bytes or pixels, not in tokens. The largest message is #{seq}, at {size} bytes: exclude it with history.mark."
-        );
-        return (RecoverAction::Fix, Some(seq), text);
+    if let Some(flaw) = diagnosis.flaw.filter(|flaw| *flaw != Flaw::Signature) {
+        let may_be_at_fault = |item: &&Item| {
+            matches!(flaw, Flaw::RequestTooHeavy { .. }) || item.portions.iter().any(|portion| portion.images > 0)
+        };
+        let heaviest = context.view().items().iter().filter(may_be_at_fault).max_by_key(|item| item.json.get().len());
+        if let Some((seq, bytes)) = heaviest.and_then(|item| Some((item.seq()?, item.json.get().len()))) {
+            let size = thousands(bytes as u64);
+            let text = format!(
+                "The request or an image in it is too large in bytes or pixels, not in tokens. The largest message is #{seq}, at {size} bytes: exclude it with history.mark."
+            );
+            return (RecoverAction::Fix, Some(seq), text);
+        }
     }
     let (action, text) = match diagnosis.class {
         ErrorClass::RateLimit => (
@@ -110,7 +157,8 @@ mod tests {
         ] {
             let context = context(Setup { max_output_tokens: allowance, ..setup(GPT, 100_000) }, [user("Go")]);
             let diagnosis = Diagnosis { limit: Some(100_000), input, output, ..ErrorClass::Overflow.into() };
-            assert_eq!(remedy(&context, &diagnosis, &measures(&context).1, total), expected, "{diagnosis:?}");
+            let found = remedy(&context, &diagnosis, &measures(&context).1, total);
+            assert_eq!(format!("{found:?}"), format!("{expected:?}"), "{diagnosis:?}");
         }
     }
 }

@@ -135,11 +135,15 @@ fn note_facts(context: &Context, meter: &Meter, reply: &mut [Message], about: &A
     let visible =
         parts.filter(|(part, _)| !part.is_reasoning()).map(|(part, &text)| Size::of_text(text) + framing(part));
     let visible = meter.of(visible.sum());
-    let hidden = |usage: Usage| usage.reasoning.filter(|&tokens| tokens > 0).or(usage.output.checked_sub(visible));
+    let is_reference = |part: &Part| matches!(part.kind, Kind::Reference { .. });
+    let has_reference = reply.iter().flat_map(Message::parts).any(is_reference);
+    let hidden = |usage: Usage| {
+        usage.reasoning.filter(|&tokens| tokens > 0 && !has_reference).or(usage.output.checked_sub(visible))
+    };
     let mut billed = about.usage.and_then(hidden);
     for message in reply {
         message.facts.aborted = about.aborted;
-        if message.parts().iter().any(Part::is_reasoning) {
+        if message.parts().iter().any(|part| part.is_reasoning() || is_reference(part)) {
             message.facts.reasoning_tokens = billed.as_mut().map(std::mem::take);
         }
     }

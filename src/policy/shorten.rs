@@ -1,9 +1,15 @@
 //! Shortens single parts to their two ends and a handle: the cap on one result, and the last resort when a prompt is still too large.
 
+use std::cell::OnceCell;
+use std::rc::Rc;
+
+use serde_json::Value;
+
 use crate::compaction::index;
-use crate::context::{Context, Meter, Topic};
-use crate::log::{Decision, Edit, Message, ShorteningCause};
-use crate::message::{Kind, Role};
+use crate::context::{Context, Fixed, Meter, Portion, Topic};
+use crate::log::{Decision, Edit, Message, Seq, ShorteningCause, count_part};
+use crate::message::json::reparse;
+use crate::message::{self, Kind, Role};
 use crate::text;
 use crate::text::thousands;
 use crate::tokens;
@@ -23,6 +29,10 @@ pub(super) struct Candidate<'a> {
     pub topic: &'a Topic,
     /// What it takes now, in the model's tokens, without its framing.
     pub tokens: u64,
+    pub portion: &'a Portion,
+    fixed: &'a Fixed,
+    /// The message's JSON, parsed when one of its parts first needs it.
+    json: Rc<OnceCell<Value>>,
 }
 
 pub(super) fn candidates<'a>(context: &'a Context, meter: &Meter, first_group: usize) -> Vec<Candidate<'a>> {
@@ -35,11 +45,24 @@ pub(super) fn candidates<'a>(context: &'a Context, meter: &Meter, first_group: u
             .iter()
             .flat_map(move |item| item.portions.iter().map(move |portion| (group, portion)))
     });
+    let mut current: (Seq, Rc<OnceCell<Value>>) = Default::default();
     portions
         .filter_map(|(group, portion)| {
             let (seq, part) = portion.source?;
             let tokens = meter.of(tokens::Size { framing: 0, ..portion.size });
-            Some(Candidate { group, message: context.message(seq)?, part, topic: &portion.topic, tokens })
+            if current.0 != seq {
+                current = (seq, Rc::default());
+            }
+            Some(Candidate {
+                group,
+                message: context.message(seq)?,
+                part,
+                topic: &portion.topic,
+                tokens,
+                portion,
+                fixed: &context.fixed,
+                json: current.1.clone(),
+            })
         })
         .collect()
 }
@@ -82,9 +105,35 @@ impl Candidate<'_> {
             list => format!(" It mentions: {list}"),
         };
         let note = format!("[Left out to save room: {lost} of {subject}. The original is #{seq}.{mentions}]");
-        let mut edit = Edit { seq, part: self.part, head: head.len(), tail: tail.len(), note, tokens: 0 };
-        edit.tokens = tokens::count(&edit.apply(&part.text));
-        edit
+        self.counted(Edit {
+            seq,
+            part: self.part,
+            head: head.len(),
+            tail: tail.len(),
+            note,
+            tokens: 0,
+            media_tokens: 0,
+        })
+    }
+
+    /// Fills in an edit's size by making it, and reading what comes of it. Some shapes keep much of what they had.
+    fn counted(&self, edit: Edit) -> Edit {
+        let text = edit.apply(self.text());
+        let json = self.json.get_or_init(|| reparse(&self.message.json));
+        let after = message::part_after(self.fixed.dialect(), json, &self.message.parsed, self.part, &text);
+        let after = after.as_ref().unwrap_or(&self.message.parts()[self.part]);
+        Edit { tokens: count_part(after), media_tokens: self.fixed.media_tokens(after), ..edit }
+    }
+
+    /// What the part takes of the request's body.
+    pub fn bytes(&self) -> usize {
+        let json = self.json.get_or_init(|| reparse(&self.message.json));
+        self.message.parts()[self.part].place.node_in(json).to_string().len()
+    }
+
+    /// Whether the part would be smaller after the edit.
+    pub fn gains_from(&self, edit: &Edit, meter: &Meter) -> bool {
+        meter.of(edit.size()) < self.tokens
     }
 
     /// An edit that leaves about `tokens` of the model's.
@@ -100,22 +149,21 @@ impl Candidate<'_> {
 pub fn cap(context: &Context, meter: &Meter, threshold: u64, first_group: usize) -> Option<Decision> {
     let limit = (threshold * CAP_PERCENT / 100).max(4 * NOTE_TOKENS);
     // Most turns end here, without a look at any part.
-    if context.view().largest_output() <= meter.scale.text_within(limit) {
+    if context.view().load().largest_output <= meter.scale.text_within(limit) {
         return None;
     }
-    let shown_text = |candidate: &Candidate| match context.edits.get(&(candidate.message.seq, candidate.part)) {
-        Some(edit) => edit.tokens,
-        None => candidate.message.tokens[candidate.part],
-    };
-    // A screenshot that the model has yet to see is not capped. Nor is an edit redone because the scale moved a little.
+    // Only text counts here, so a screenshot that the model has yet to see stays. A result that was capped before gets
+    // some slack, or each small change of the scale would cap it again.
     let is_too_large = |candidate: &&Candidate| {
         let slack = if context.edits.contains_key(&(candidate.message.seq, candidate.part)) { limit / 2 } else { 0 };
-        candidate.is_output() && shown_text(candidate) > meter.scale.text_within(limit + slack)
+        candidate.is_output() && candidate.portion.size.text > meter.scale.text_within(limit + slack)
     };
     let edits = candidates(context, meter, first_group)
         .iter()
         .filter(is_too_large)
-        .map(|result| result.edit_within(meter, limit * 9 / 10))
+        .filter_map(|result| {
+            Some(result.edit_within(meter, limit * 9 / 10)).filter(|edit| result.gains_from(edit, meter))
+        })
         .collect();
     shortening(ShorteningCause::Cap, edits)
 }
@@ -144,13 +192,14 @@ pub fn last_resort(context: &Context, meter: &Meter, threshold: u64) -> Option<D
             break;
         }
         let chosen: Vec<&Candidate> = all.iter().filter(|candidate| stage(candidate)).collect();
-        // Any edit ends the last report's claim on the count, which may then differ.
+        // After an edit the provider's last count no longer applies. Our own estimate replaces it and may be higher, so
+        // this aims below both.
         let excess = total.max(meter.estimate(&context.rewritten_by(as_decision(&edits)))) - target;
         let level =
             level_that_saves(chosen.iter().map(|candidate| candidate.tokens).collect(), excess).max(2 * NOTE_TOKENS);
         let shorter = |candidate: &&Candidate| {
             let edit = (candidate.tokens > level).then(|| candidate.edit_within(meter, level))?;
-            (meter.of(tokens::Size::of_text(edit.tokens)) < candidate.tokens).then_some(edit)
+            candidate.gains_from(&edit, meter).then_some(edit)
         };
         edits.extend(chosen.iter().filter_map(shorter));
         total = meter.total(&context.rewritten_by(as_decision(&edits)));

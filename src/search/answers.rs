@@ -33,7 +33,7 @@ pub fn excerpt(handle: Handle, hit: &Hit) -> String {
 pub fn searchable(parsed: &Parsed) -> String {
     let mut text = parsed.readable();
     for part in parsed.parts.iter().filter(|part| is_recall(part)) {
-        let echo = Parsed { parts: vec![part.clone()], ..*parsed }.readable();
+        let echo = Parsed { parts: vec![part.clone()], ..parsed.clone() }.readable();
         text = text.replacen(&echo, &" ".repeat(echo.chars().count()), 1);
     }
     text

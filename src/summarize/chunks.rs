@@ -46,6 +46,7 @@ impl Block {
             )),
             Kind::Result { .. } if message.seq != group.first_seq() || !group.orphans.contains(&index) => None,
             Kind::Result { .. } => Some(turn(message, part, "tool".to_owned(), &part.text)),
+            Kind::HostedResult { tool } => Some(turn(message, part, format!("tool {}", name(tool)), &part.text)),
             _ if part.is_blank_text() => None,
             _ => Some(turn(
                 message,

@@ -5,16 +5,20 @@ use crate::models::{ImagePricing, Traits};
 
 /// Stand-ins for media that is given by a link, so that it never counts as nothing.
 const USUAL_PIXELS: (u32, u32) = (1280, 960);
-const USUAL_RECORDING_BYTES: usize = 1 << 20;
+const USUAL_RECORDING_SECONDS: u32 = 65;
 const USUAL_FILE_BYTES: usize = 8 << 10;
-/// 32 tokens a second, at the 128 kbit/s of a common MP3.
-const RECORDING_BYTES_PER_TOKEN: usize = 500;
+const RECORDING_TOKENS_PER_SECOND: u64 = 32;
 
 pub fn media_tokens(media: Media, traits: &Traits) -> u64 {
     match media {
-        Media::Image { pixels, low_detail } => image_tokens(pixels.unwrap_or(USUAL_PIXELS), low_detail, traits.images),
+        Media::Image { pixels, low_detail, .. } => {
+            image_tokens(pixels.unwrap_or(USUAL_PIXELS), low_detail, traits.images)
+        }
         Media::Pdf { pages } => u64::from(pages.unwrap_or(1)) * u64::from(traits.pdf_page_tokens),
-        Media::Recording { bytes } => (bytes.unwrap_or(USUAL_RECORDING_BYTES) / RECORDING_BYTES_PER_TOKEN) as u64 + 1,
+        Media::Recording { seconds } => {
+            u64::from(seconds.unwrap_or(USUAL_RECORDING_SECONDS)) * RECORDING_TOKENS_PER_SECOND
+        }
+        Media::Encrypted { bytes } => (bytes / 4) as u64,
         Media::File { bytes } => (bytes.unwrap_or(USUAL_FILE_BYTES) / 4) as u64 + 1,
     }
 }
@@ -57,7 +61,7 @@ mod tests {
         for (model, pixels, low_detail, tokens) in cases {
             let traits = traits(&ModelName::parse(model).unwrap());
             assert_eq!(
-                media_tokens(Media::Image { pixels: Some(pixels), low_detail }, &traits),
+                media_tokens(Media::Image { pixels: Some(pixels), low_detail, bytes: 0 }, &traits),
                 tokens,
                 "{model} {pixels:?}"
             );

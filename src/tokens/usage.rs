@@ -20,7 +20,7 @@ const SHAPES: [(&[&str], &[&str]); 8] = [
     (&["/promptTokenCount"], &["/candidatesTokenCount", "/thoughtsTokenCount"]),
     (&["/prompt_token_count"], &["/candidates_token_count", "/thoughts_token_count"]),
     (&["/input", "/cacheRead", "/cacheWrite"], &["/output"]),
-    (&["/inputTokens"], &["/outputTokens"]),
+    (&["/inputTokens", "/cacheReadInputTokens", "/cacheWriteInputTokens"], &["/outputTokens"]),
     (&["/inputTokens/total"], &["/outputTokens/total"]),
     (&["/prompt_eval_count"], &["/eval_count"]),
 ];
@@ -41,7 +41,9 @@ impl Usage {
     pub fn read(usage: &Value) -> Option<Usage> {
         // Anthropic's totals add up every request of a server-side loop. Only the last one shows the prompt.
         let iterations = usage["iterations"].as_array().map(Vec::as_slice).unwrap_or_default();
-        let last = iterations.iter().rfind(|iteration| iteration["type"] == "message");
+        let last = iterations
+            .iter()
+            .rfind(|iteration| iteration["type"] == "message" || iteration["type"] == "fallback_message");
         let usage = last.or(usage.get("usageMetadata")).unwrap_or(usage);
         let number = |pointer: &&str| usage.pointer(pointer)?.as_u64().map(|tokens| tokens.min(u32::MAX.into()));
         let (prompt, output) =

@@ -37,6 +37,11 @@ fn unknown_blocks_and_fields_key_order_and_big_numbers_are_kept() {
         serde_json::from_str(r#"{"z":123456789012345678901234567890,"type":"hologram","a":0.10}"#).unwrap();
     for format in FORMATS {
         let wire = Wire(format);
+        // Gemini's parts have no `type`, so one that has it is refused as another format's.
+        let unknown: Value = serde_json::from_str(
+            &unknown.to_string().replace("type", if format == "gemini" { "kind" } else { "type" }),
+        )
+        .unwrap();
         let mut sent = [vec![wire.user_with_image("Look")], exchange(wire)].concat();
         sent[0][wire.blocks()].as_array_mut().into_iter().for_each(|blocks| blocks.push(unknown.clone()));
         sent.iter_mut().for_each(|message| message["extra"] = unknown.clone());
@@ -44,7 +49,8 @@ fn unknown_blocks_and_fields_key_order_and_big_numbers_are_kept() {
         chat.append(&sent);
         chat.restart();
         assert_eq!(json!(chat.prompt()).to_string(), json!(sent).to_string(), "{format}");
-        assert!(json!(sent).to_string().contains(r#""z":123456789012345678901234567890,"type":"hologram","a":0.10"#));
+        assert!(json!(sent).to_string().contains(r#""z":123456789012345678901234567890,"#));
+        assert!(json!(sent).to_string().contains(r#""hologram","a":0.10"#));
 
         // A message that the view has to change keeps them too.
         let mut huge = wire.results(&[Tool::new("c1", "read", &"line ".repeat(5000))], None).remove(0);
@@ -80,4 +86,35 @@ fn only_white_space_between_tokens_goes() {
     chat.0.receive();
     chat.0.send("context.assemble", json!({"sessionId": "s"}));
     assert!(chat.0.receive_line().contains(r#"{"role":"user","content":"a \" b \\","x":["\\\" \u00e9 ",1.0]}"#));
+}
+
+#[test]
+fn an_edit_shows_in_the_prompt_and_the_count_is_that_of_what_is_sent() {
+    for (format, seed) in FORMATS.into_iter().zip(1..) {
+        let (wire, mut random) = (Wire(format), fastrand::Rng::with_seed(seed));
+        let mut text = |most_words| {
+            let words = ["line", "日本", "\"quoted\"", "src/a_b.rs", "\n", "café"];
+            (0..random.usize(1..most_words)).map(|_| *random.choice(&words).unwrap()).collect::<Vec<_>>().join(" ")
+        };
+        let mut chat = Chat::new(format, "box/model");
+        let mut edited_prompts = 0;
+        for round in 0..12 {
+            let id = format!("c{round}");
+            let call = wire.calls(&[Tool::new(&id, "write", &text(4000))]);
+            let result = wire.results(&[Tool::new(&id, "write", &text(4000))], None);
+            chat.append(&[vec![wire.user_with_image(&text(2000))], call, result].concat());
+            chat.call(if round % 2 == 0 { "prune" } else { "status" }, json!({}));
+            let sent = chat.assemble();
+            edited_prompts += usize::from(sent["messages"].to_string().contains("Left out to save room"));
+
+            let copy = json!({"sessionId": id, "format": format, "model": "box/model", "contextWindow": 1_000_000});
+            chat.0.call("session.open", copy);
+            chat.0.call("session.append", json!({"sessionId": id, "messages": sent["messages"]}));
+            let recount = chat.0.call("context.assemble", json!({"sessionId": id}));
+            assert_eq!(recount["messages"], sent["messages"], "{format}, round {round}");
+            let [reported, recounted] = [&sent, &recount].map(|prompt| prompt["tokens"]["total"].as_u64().unwrap());
+            assert!(reported.abs_diff(recounted) <= 12, "{format}, round {round}: {reported}, not {recounted}");
+        }
+        assert!(edited_prompts >= 3, "{format}: only {edited_prompts} prompts show an edit");
+    }
 }

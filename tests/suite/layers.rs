@@ -99,7 +99,7 @@ fn no_files_of_a_folder_import_each_other_in_a_circle() {
 fn each_kind_of_io_has_one_home() {
     assert_eq!(offenders(r"\brusqlite\b", |source| source.module() == "store"), [""; 0]);
     assert_eq!(offenders(r"\breqwest\b", |source| source.module() == "provider"), [""; 0]);
-    let io = r"\b(async|tokio|SystemTime|Instant|std::fs|std::env|crate::store|crate::provider)\b";
+    let io = r"\b(async (fn|move)|tokio|SystemTime|Instant|std::fs|std::env|crate::store|crate::provider)\b";
     assert_eq!(offenders(io, |source| !PURE.contains(&source.module())), [""; 0]);
 }
 

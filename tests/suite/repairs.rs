@@ -144,7 +144,7 @@ fn results_without_ids_answer_the_calls_of_their_name_in_order() {
     assert_eq!(chat.call("status", json!({}))["pending"]["callIds"], json!(["read"]));
     chat.append(&wire.results(&calls[1..2], None));
     let prompt = chat.prompt();
-    assert_eq!(roles(&prompt), ["user", "assistant", "tool", "tool", "tool", "user"]);
+    assert_eq!(roles(&prompt), ["user", "assistant", "tool", "tool", "tool", "assistant", "user"]);
     assert!(prompt[4]["content"].as_str().unwrap().contains("outcome is unknown"));
 }
 

@@ -84,7 +84,8 @@ pub fn read_usage(usage: Option<&Value>) -> Result<Option<Usage>> {
 /// Reads and counts messages, each with its index in the param `name`.
 pub fn read_messages(format: Format, name: &str, messages: impl Iterator<Item = (usize, Raw)>) -> Result<Vec<Message>> {
     let read = |(index, json)| {
-        Message::read(format, json, None).map_err(|problem| {
+        let refuse_foreign = |message: Message| message.parsed.foreign.clone().map_or(Ok(message), Err);
+        Message::read(format, json, None).and_then(refuse_foreign).map_err(|problem| {
             let (kind, message) = match problem.starts_with("recursion limit") {
                 true => (ErrorKind::TooLarge, format!("{name}[{index}] is nested more than 127 levels deep.")),
                 false => (

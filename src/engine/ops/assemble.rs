@@ -9,13 +9,13 @@ use super::append::read_messages;
 use super::prune;
 use crate::api::{AssembleParams, AssembleResult, Error, ErrorKind, Event, EventType, Result, WindowSource};
 use crate::context::request::Options;
-use crate::context::{Breakpoints, Budget, Context, Cursor, Item, Meter, Rewriting};
+use crate::context::{Breakpoints, Budget, Context, Cursor, Ending, Item, Meter, Rewriting};
 use crate::engine::Engine;
 use crate::engine::background::memory_flush::MemoryFlush;
 use crate::engine::cache::Access;
 use crate::engine::compaction::CompactionJob;
 use crate::engine::session::Session;
-use crate::log::{DecisionNo, RewriteCause, Trigger, Verdict};
+use crate::log::{DecisionNo, Message, RewriteCause, Trigger, Verdict};
 use crate::message::json::minify;
 use crate::policy::replies::LastPrompt;
 use crate::policy::{Step, StepsTaken, next_step};
@@ -30,7 +30,9 @@ const LONGEST_DEADLINE: Duration = Duration::from_hours(240);
 /// One call, and what it has done so far.
 struct Assembly {
     since: Option<Cursor>,
-    ephemeral: Vec<Item>,
+    ephemeral: Vec<Arc<Message>>,
+    /// What follows the view as it is now.
+    ending: Ending,
     token_budget: Option<u64>,
     deadline: Option<Instant>,
     taken: StepsTaken,
@@ -54,6 +56,7 @@ impl Engine {
         let mut assembly = Assembly {
             since: params.since.as_deref().and_then(Cursor::parse),
             ephemeral: Vec::new(),
+            ending: Ending::default(),
             token_budget: params.token_budget,
             deadline,
             taken: StepsTaken::default(),
@@ -65,7 +68,7 @@ impl Engine {
         if let Some(messages) = params.ephemeral {
             let messages =
                 read_messages(self.format(&access).await?, "ephemeral", messages.into_iter().map(minify).enumerate())?;
-            assembly.ephemeral = self.read(&access, |session| Ok(session.context.render_apart(messages))).await?;
+            assembly.ephemeral = messages.into_iter().map(Arc::new).collect();
         }
         loop {
             match self.read(&access, |session| self.finish_if_ready(&access, session, &mut assembly)).await? {
@@ -143,6 +146,10 @@ impl Assembly {
                     session.log_change(cap, Rewriting::inside_assemble(RewriteCause::Cap))?;
                     self.taken.capped = true;
                 }
+                Step::TrimMedia(trim) => {
+                    session.log_change(trim, Rewriting::inside_assemble(RewriteCause::Cap))?;
+                    self.taken.trimmed_media = true;
+                }
                 Step::Prune => {
                     let receipt =
                         prune::round(session, &meter, &budget, Rewriting::inside_assemble(RewriteCause::Prune))?;
@@ -163,13 +170,14 @@ impl Assembly {
         }
     }
 
-    fn measures(&self, session: &Session) -> Result<(Meter, Budget)> {
+    fn measures(&mut self, session: &Session) -> Result<(Meter, Budget)> {
         let (mut meter, budget) = session.meter_and_budget()?;
-        meter.ephemeral = meter.of(self.ephemeral.iter().map(Item::size).sum());
+        self.ending = session.context.ending(&self.ephemeral);
+        meter.ephemeral = meter.of(self.ending.items.iter().map(Item::size).sum());
         Ok((meter, self.token_budget.map_or(budget, |tokens| budget.with_threshold(tokens))))
     }
 
-    fn leaves_room(&self, session: &Session) -> Result<bool> {
+    fn leaves_room(&mut self, session: &Session) -> Result<bool> {
         self.measures(session).map(|(meter, budget)| meter.total(session.context) <= budget.ceiling)
     }
 
@@ -186,26 +194,36 @@ impl Assembly {
         }
         self.warnings.extend(lasting_warnings(context, budget));
 
-        let breakpoints = Breakpoints::new(context, !self.ephemeral.is_empty());
+        let breakpoints = Breakpoints::new(context, !self.ending.items.is_empty());
+        let Ending { replaces_last, items: ending } = &self.ending;
+        let replaced = replaces_last.as_ref().map(|json| (context.view().items().len() - 1, json));
         let options = Options::new(&context.fixed, budget, &breakpoints);
         let cursor = Cursor {
             options: options.hash(),
             ephemeral: meter.ephemeral,
             opening_marker: breakpoints.on_opening.as_ref().map(|marked| marked.index),
-            moving_marker: breakpoints.moving.first().map(|marked| marked.index),
+            first_passing: breakpoints
+                .moving
+                .iter()
+                .map(|marked| marked.index)
+                .chain(replaced.map(|(index, _)| index))
+                .min(),
             ..context.cursor()
         };
         let held = self.since.filter(|since| context.starts_with(since));
         let told = self.since.or(session.last_prompt.map(|prompt| prompt.cursor)).map(|cursor| cursor.decision);
-        self.report_rewrites(context, told);
         let keep = held.map_or(0, |held| held.shared_with(&cursor));
         let has_new_request = held.is_none_or(|held| (held.fixed, held.options) != (cursor.fixed, cursor.options));
         let stored = context.view().items().iter().enumerate().skip(keep);
-        let stored = stored.map(|(index, item)| breakpoints.at(index).unwrap_or(&item.json));
+        let replacement = |index| replaced.filter(|&(at, _)| at == index).map(|(_, json)| json);
+        let stored = stored.map(|(index, item)| replacement(index).or(breakpoints.at(index)).unwrap_or(&item.json));
+        let ending = ending.iter().skip(usize::from(replaced.is_some())).map(|item| &item.json);
+        let messages = stored.chain(ending).cloned().collect();
+        self.report_rewrites(context, told);
         let result = AssembleResult {
             cursor: cursor.to_string(),
             keep: keep as u64,
-            messages: stored.chain(self.ephemeral.iter().map(|item| &item.json)).cloned().collect(),
+            messages,
             field: context.fixed.dialect().rules().field,
             request: has_new_request.then(|| options.request(&context.fixed)),
             headers: has_new_request.then_some(options.headers),
@@ -255,13 +273,17 @@ fn lasting_warnings(context: &Context, budget: &Budget) -> Vec<String> {
         let window = thousands(budget.window);
         warnings.push(format!("The provider has refused requests above {window} tokens, so this session keeps to that for a day. Stating another `contextWindow` ends it."));
     }
+    if let Some(relative) = context.fixed.listed_as.as_ref().filter(|_| budget.source == WindowSource::Catalogue) {
+        let model = &context.fixed.model;
+        warnings.push(format!("{model} is not in the catalogue, so it is taken to have the window of {relative}. Pass `contextWindow` to state its own."));
+    }
     let last_reply = context.last_reply().map_or(0, |reply| reply.seq);
     for &(seq, part) in context.edits.range((last_reply + 1, 0)..).map(|(place, _)| place) {
         if context.message(seq).is_some_and(|message| {
             message.parsed.is_request() && !message.parts()[part].is_result() && !context.pinned.contains(&seq)
         }) {
             warnings.push(format!(
-                "The user's message #{seq} is too large for the window, so the model sees only its start and its end."
+                "The user's message #{seq} is too large for the window or the provider, so the model sees only a part of it."
             ));
         }
     }

@@ -3,16 +3,18 @@
 use std::sync::Arc;
 
 use crate::api::{Error, ErrorKind, RecoverAction, RecoverParams, RecoverResult, Result};
+use crate::context::{Rewriting, SignedReasoning};
 use crate::engine::Engine;
 use crate::engine::cache::Access;
 use crate::engine::compaction::CompactionJob;
 use crate::engine::session::Session;
-use crate::log::{Decision, Trigger};
+use crate::log::{Decision, RewriteCause, Trigger};
 use crate::models::{Diagnosis, ErrorClass, ModelName};
 use crate::policy::recovery::{self, Remedy};
 use crate::policy::retries::{self, Source};
 use crate::report::Breakdown;
 use crate::text::thousands;
+use crate::threads::slow;
 
 impl Engine {
     pub async fn recover(self: &Arc<Self>, params: RecoverParams) -> Result<RecoverResult> {
@@ -39,27 +41,28 @@ impl Engine {
         limit: Option<u64>,
         refused_by: Option<ModelName>,
     ) -> Result<RecoverResult> {
-        let remedy = self
-            .write(access, |session| {
-                let model = refused_by.unwrap_or_else(|| session.context.fixed.model.clone());
-                if let Some(limit) = limit {
-                    session.learn_limit(&model, limit)?;
-                }
-                let remedy = if !recovery::is_about_size(diagnosis.class) {
-                    Remedy::Advise
-                } else if model != session.context.fixed.model {
-                    Remedy::OnlyLearn
-                } else {
-                    let (meter, budget) = session.meter_and_budget()?;
-                    recovery::remedy(session.context, diagnosis, &budget, meter.total(session.context))
-                };
-                if diagnosis.class != ErrorClass::Unknown && !matches!(remedy, Remedy::MakeRoom(_)) {
-                    log_provider_error(session, &model, diagnosis, false)?;
-                }
-                Ok(remedy)
-            })
-            .await?;
-        match remedy {
+        let decide = |session: &mut Session| {
+            let model = refused_by.unwrap_or_else(|| session.context.fixed.model.clone());
+            if let Some(limit) = limit {
+                session.learn_limit(&model, limit)?;
+            }
+            let remedy = choose_remedy(session, diagnosis, &model)?;
+            let remedy = apply_if_quick(session, remedy)?;
+            if diagnosis.class != ErrorClass::Unknown && !matches!(remedy, Remedy::MakeRoom(_)) {
+                let is_cured = matches!(remedy, Remedy::TrimMedia(_) | Remedy::DropSignatures);
+                log_provider_error(session, &model, diagnosis, is_cured)?;
+            }
+            Ok(remedy)
+        };
+        match slow(self.write(access, decide)).await? {
+            Remedy::TrimMedia(_) => {
+                let text = "The request had more or larger media than the provider takes, and some has given way to a note. Assemble it again and resend.";
+                Ok(answer(diagnosis, RecoverAction::Retry, text.to_owned()))
+            }
+            Remedy::DropSignatures => {
+                let text = "The provider refused a signature, so the signed reasoning has left the prompt. Assemble it again and resend.";
+                Ok(answer(diagnosis, RecoverAction::Retry, text.to_owned()))
+            }
             Remedy::Advise => {
                 self.read(access, |session| {
                     let (action, exclude_seq, text) = recovery::advice(session.context, diagnosis);
@@ -122,6 +125,33 @@ impl Engine {
         })
         .await
     }
+}
+
+fn choose_remedy(session: &Session, diagnosis: &Diagnosis, refused_by: &ModelName) -> Result<Remedy> {
+    let context = &*session.context;
+    let is_own_model = *refused_by == context.fixed.model;
+    Ok(match (recovery::is_about_size(diagnosis.class), diagnosis.flaw) {
+        (true, _) if is_own_model => {
+            let (meter, budget) = session.meter_and_budget()?;
+            recovery::remedy(context, diagnosis, &budget, meter.total(context))
+        }
+        (true, _) => Remedy::OnlyLearn,
+        (false, Some(flaw)) if is_own_model => recovery::remedy_for_flaw(context, &session.measures().0, flaw),
+        (false, _) => Remedy::Advise,
+    })
+}
+
+/// Applies a remedy that needs no compaction. One that leaves the prompt as it was is none, and gives way to advice.
+fn apply_if_quick(session: &mut Session, remedy: Remedy) -> Result<Remedy> {
+    let before = session.context.cursor();
+    match &remedy {
+        Remedy::TrimMedia(trim) => session.log_change(trim.clone(), Rewriting::of(RewriteCause::Cap))?,
+        Remedy::DropSignatures => {
+            session.log_rewrite(Rewriting::of(RewriteCause::Other).with(SignedReasoning::Refused))?
+        }
+        _ => return Ok(remedy),
+    }
+    Ok(if session.context.continues(&before) { Remedy::Advise } else { remedy })
 }
 
 fn answer(diagnosis: &Diagnosis, action: RecoverAction, text: String) -> RecoverResult {

@@ -2,10 +2,13 @@
 
 use serde_json::{Map, Value, json};
 
-use crate::message::json::{as_text, content, only_content, other_block, required, text, unknown_role};
+use crate::message::json::{
+    as_text, content, foreign_content, mended_arguments, only_content, other_block, remove, required, text,
+    unknown_role,
+};
 use crate::message::{
     CacheMarker, Dialect, Kind, Media, Parsed, Part, Place, RequestOptions, Role, Rules, Seal, ServerEdits,
-    SystemPlace, Tool,
+    SystemPlace, Tool, Waits, embedded, shortened_arguments,
 };
 
 pub struct Anthropic;
@@ -34,19 +37,68 @@ impl Dialect for Anthropic {
             Some("system") => Role::System,
             _ => return Err(unknown_role(message, "user, assistant or system")),
         };
-        only_content(message)?;
-        let parts = content(message, "content", block)?;
-        // A system message with more than text adds or removes tools.
-        let carries_state = role == Role::System && parts.iter().any(|part| part.kind == Kind::Opaque);
-        Ok(Parsed { carries_state, ..Parsed::new(role, parts) })
+        let sets_options =
+            role == Role::System && message["output_config"].as_object().is_some_and(|options| !options.is_empty());
+        if !sets_options {
+            only_content(message)?;
+        }
+        let mut parts = content(message, "content", block)?;
+        // A message that only sets options may stand anywhere, so it is not placed as a system message is.
+        let role = if sets_options && parts.is_empty() { Role::Note } else { role };
+        parts.extend(sets_options.then(|| Part::opaque(Place::Field("output_config"), &message["output_config"])));
+        Ok(Parsed {
+            // A system message with more than text sets options, or adds or removes tools.
+            carries_state: message["role"] == "system" && parts.iter().any(|part| part.kind == Kind::Opaque),
+            untidy: message["content"].as_array().is_some_and(|blocks| blocks.iter().any(has_broken_input)),
+            foreign: foreign_content(message, &["input_text", "output_text", "input_image", "image_url", "reasoning"]),
+            ..Parsed::new(role, parts)
+        })
     }
 
     fn set_result(&self, node: &mut Value, text: &str) {
-        node["content"] = text.into();
+        // A browser's state is checked by the provider, and a reference keeps a deferred tool loaded.
+        let has_to_stay = |block: &Value| matches!(block["type"].as_str(), Some("browser_state" | "tool_reference"));
+        match node["content"].as_array_mut() {
+            Some(blocks) if blocks.iter().all(has_to_stay) => {}
+            Some(blocks) if blocks.iter().any(has_to_stay) => {
+                blocks.retain(has_to_stay);
+                blocks.insert(0, self.text_block(Role::User, text));
+            }
+            _ => node["content"] = text.into(),
+        }
     }
 
-    fn set_arguments(&self, node: &mut Value, arguments: Value) {
-        node["input"] = arguments;
+    fn set_hosted_result(&self, node: &mut Value, text: &str) {
+        if node["type"] == "mcp_tool_result" {
+            node["content"] = text.into();
+        } else if node["content"]["content"]["type"] == "document" {
+            node["content"]["content"]["source"] = json!({"type": "text", "media_type": "text/plain", "data": text});
+        } else {
+            embedded::shorten_in_place(&mut node["content"], text);
+        }
+    }
+
+    fn recast_as_user(&self, message: &mut Value) {
+        message["role"] = "user".into();
+        remove(message, "clear_at");
+        remove(message, "output_config");
+    }
+
+    fn tidy(&self, message: &mut Value) {
+        let blocks = message.get_mut("content").and_then(Value::as_array_mut).into_iter().flatten();
+        for call in blocks.filter(|block| has_broken_input(block)) {
+            call["input"] = mended_arguments(&call["input"]);
+        }
+    }
+
+    fn shorten_arguments(&self, node: &mut Value, text: &str) {
+        node["input"] = shortened_arguments(text);
+    }
+
+    fn set_name(&self, node: &mut Value, name: &str) {
+        if node["type"] == "tool_use" {
+            node["name"] = name.into();
+        }
     }
 
     fn set_id(&self, node: &mut Value, id: &str) {
@@ -54,8 +106,12 @@ impl Dialect for Anthropic {
         node[key] = id.into();
     }
 
-    fn failed_result(&self, _call: &Value, id: &str, _name: &str, text: &str) -> Value {
-        json!({"role": "user", "content": [{"type": "tool_result", "tool_use_id": id, "content": text, "is_error": true}]})
+    fn failed_result(&self, call: &Value, id: &str, _name: &str, text: &str) -> Value {
+        let mut result = json!({"type": "tool_result", "tool_use_id": id, "content": text, "is_error": true});
+        if let Some(toolset) = call.get("toolset_name").filter(|name| name.is_string()) {
+            result["toolset_name"] = toolset.clone();
+        }
+        json!({"role": "user", "content": [result]})
     }
 
     fn system(&self, prompt: Value) -> SystemPlace {
@@ -113,18 +169,43 @@ impl Dialect for Anthropic {
     }
 }
 
+fn has_broken_input(block: &Value) -> bool {
+    block["type"] == "tool_use" && !block["input"].is_object()
+}
+
 fn block(place: Place, node: &Value) -> Result<Part, String> {
+    // A call that a running program made names that program.
+    let program = &node["caller"]["tool_id"];
     let source = &node["source"];
     let data = source["data"].as_str().unwrap_or_default();
     Ok(match node["type"].as_str() {
         Some("tool_use") => {
             let kind = Kind::Call { id: required(node, "id")?, name: required(node, "name")? };
-            Part::new(place, kind, as_text(&node["input"]))
+            Part::new(place, kind, as_text(&node["input"])).referring(program, "caller")
         }
+        Some("server_tool_use" | "mcp_tool_use") => {
+            Part::opaque(place, node).providing(&node["id"], Waits::ThisTurn).referring(program, "caller")
+        }
+        // This result keeps the tools that it found loaded, so it is never shortened.
+        Some("tool_search_tool_result") => Part::opaque(place, node).answering(&node["tool_use_id"]),
+        Some(kind) if kind.ends_with("_tool_result") => {
+            let tool = kind.trim_end_matches("_tool_result");
+            Part::hosted_result(place, tool, &node["content"]).answering(&node["tool_use_id"])
+        }
+        Some("search_result") => Part::holding(place, Kind::Media, content(node, "content", block).unwrap_or_default()),
         Some("tool_result") => {
             let id = required(node, "tool_use_id")?;
-            let kind = Kind::Result { id, name: String::new(), failed: node["is_error"] == true };
-            Part::holding(place, kind, content(node, "content", block)?)
+            let kind = Kind::Result {
+                id,
+                name: String::new(),
+                failed: node["is_error"] == true || node["status"] == "failed",
+            };
+            let result = Part::holding(place, kind, content(node, "content", block)?);
+            if node["status"] == "running" {
+                result.providing(&node["tool_use_id"], Waits::Indefinitely)
+            } else {
+                result
+            }
         }
         Some("thinking") => Part::new(place, Kind::Reasoning(Seal::of(&node["signature"])), text(node, "thinking")),
         Some("redacted_thinking") => Part::new(place, Kind::Reasoning(Seal::of(&node["data"])), ""),

@@ -2,11 +2,21 @@
 
 use serde_json::{Value, json};
 
-use crate::message::json::{as_text, content, remove, required, text, unknown_role};
-use crate::message::{Dialect, Kind, Media, Parsed, Part, Place, Role, Rules, Seal, SystemPlace, Tool, tool_list};
+use crate::message::json::{as_text, content, mended_arguments, remove, required, text, unknown_role};
+use crate::message::{
+    Dialect, Kind, Media, Parsed, Part, Place, Role, Rules, Seal, SystemPlace, Tool, Waits, embedded,
+    shortened_arguments, tool_list,
+};
 
 const CALL: [&str; 2] = ["functionCall", "function_call"];
 const RESPONSE: [&str; 2] = ["functionResponse", "function_response"];
+
+const SIGNATURE: [&str; 2] = ["thoughtSignature", "thought_signature"];
+/// The API takes this in place of a signature, and checks nothing.
+pub(super) const UNCHECKED_SIGNATURE: &str = "skip_thought_signature_validator";
+/// A shortened response keeps the fields that are this short, since built-in tools demand some, such as `url`.
+const LONGEST_KEPT_FIELD: usize = 100;
+const MOST_KEPT_FIELDS: usize = 8;
 
 pub struct Gemini;
 
@@ -26,29 +36,71 @@ impl Dialect for Gemini {
     fn read(&self, message: &Value) -> Result<Parsed, String> {
         let role = match message["role"].as_str() {
             Some("model") => Role::Assistant,
-            Some("user" | "function") | None => Role::User,
+            Some("user" | "function" | "tool") | None => Role::User,
             _ => return Err(unknown_role(message, "user or model")),
         };
         let blocks = message["parts"].as_array().ok_or("`parts` must be an array")?;
         let mut parts = content(message, "parts", block)?;
         // A signature stands for hidden thoughts, which count although they have no part of their own.
-        let signed =
-            blocks.iter().position(|block| !either(block, ["thoughtSignature", "thought_signature"]).is_null());
+        let signed = blocks.iter().position(|block| !either(block, SIGNATURE).is_null());
         parts.extend(signed.map(|index| Part::new(Place::Item("parts", index), Kind::Reasoning(Seal::Permanent), "")));
-        Ok(Parsed::new(role, parts))
+        let foreign = blocks
+            .iter()
+            .any(|block| block["type"].is_string())
+            .then(|| "a part with a `type` belongs to another format".to_owned());
+        Ok(Parsed { foreign, untidy: blocks.iter().any(has_broken_arguments), ..Parsed::new(role, parts) })
     }
 
     fn set_result(&self, node: &mut Value, text: &str) {
         let wrapper = spelling(node, RESPONSE);
         let response = &mut node[wrapper];
         let key = if response["response"].get("error").is_some() { "error" } else { "output" };
-        response["response"] = json!({key: text});
+        let fields = response["response"].as_object().filter(|fields| fields.len() > 1 || fields.contains_key("url"));
+        let stays =
+            |(name, value): &(&String, &Value)| name.ends_with("url") || value.to_string().len() <= LONGEST_KEPT_FIELD;
+        let kept = fields.into_iter().flatten().filter(stays).take(MOST_KEPT_FIELDS);
+        let mut shortened: Value = kept.map(|(name, value)| (name.clone(), value.clone())).collect();
+        shortened[key] = text.into();
+        response["response"] = shortened;
         remove(response, "parts");
     }
 
-    fn set_arguments(&self, node: &mut Value, arguments: Value) {
+    fn set_hosted_result(&self, node: &mut Value, text: &str) {
+        let key = spelling(node, ["codeExecutionResult", "code_execution_result"]);
+        embedded::shorten_in_place(&mut node[key], text);
+    }
+
+    fn assistant_message(&self, text: &str) -> Value {
+        json!({"role": "model", "parts": [{"text": text}]})
+    }
+
+    /// The first call of a step has to carry a signature, and no other part does.
+    fn waive_signatures(&self, message: &mut Value) {
+        let Some(parts) = message["parts"].as_array_mut() else { return };
+        for part in parts.iter_mut() {
+            SIGNATURE.iter().for_each(|key| remove(part, key));
+        }
+        if let Some(call) = parts.iter_mut().find(|part| !either(part, CALL).is_null()) {
+            call["thoughtSignature"] = UNCHECKED_SIGNATURE.into();
+        }
+    }
+
+    fn tidy(&self, message: &mut Value) {
+        for part in message["parts"].as_array_mut().into_iter().flatten().filter(|part| has_broken_arguments(part)) {
+            let key = spelling(part, CALL);
+            part[key]["args"] = mended_arguments(&part[key]["args"]);
+        }
+    }
+
+    fn shorten_arguments(&self, node: &mut Value, text: &str) {
+        let arguments = shortened_arguments(text);
         let key = spelling(node, CALL);
         node[key]["args"] = arguments;
+    }
+
+    fn set_name(&self, node: &mut Value, name: &str) {
+        let key = if either(node, CALL).is_null() { spelling(node, RESPONSE) } else { spelling(node, CALL) };
+        node[key]["name"] = name.into();
     }
 
     fn set_id(&self, node: &mut Value, id: &str) {
@@ -102,6 +154,10 @@ fn either<'a>(node: &'a Value, keys: [&'static str; 2]) -> &'a Value {
     &node[spelling(node, keys)]
 }
 
+fn has_broken_arguments(part: &Value) -> bool {
+    !matches!(either(part, CALL)["args"], Value::Object(_) | Value::Null)
+}
+
 fn block(place: Place, node: &Value) -> Result<Part, String> {
     let (call, response) = (either(node, CALL), either(node, RESPONSE));
     let blobs = [either(node, ["inlineData", "inline_data"]), either(node, ["fileData", "file_data"])];
@@ -123,7 +179,14 @@ fn block(place: Place, node: &Value) -> Result<Part, String> {
         Ok(Part::media(place, Media::new(mime, blob["data"].as_str().unwrap_or_default())))
     } else if let Some(words) = node["text"].as_str() {
         Ok(Part::new(place, if node["thought"] == true { Kind::Reasoning(Seal::Permanent) } else { Kind::Text }, words))
+    } else if let Some(result) =
+        Some(either(node, ["codeExecutionResult", "code_execution_result"])).filter(|it| it.is_object())
+    {
+        Ok(Part::hosted_result(place, "code_execution", result))
     } else {
-        Ok(Part::opaque(place, node))
+        // The call and the response of a tool that the provider runs share an id.
+        let part =
+            Part::opaque(place, node).providing(&either(node, ["toolCall", "tool_call"])["id"], Waits::ForNothing);
+        Ok(part.answering(&either(node, ["toolResponse", "tool_response"])["id"]))
     }
 }

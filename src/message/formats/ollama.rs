@@ -4,7 +4,9 @@ use serde_json::{Value, json};
 
 use super::openai_chat::OpenaiChat;
 use crate::message::json::{as_text, content, foreign, remove, required, text, unknown_role};
-use crate::message::{Dialect, Kind, Media, Parsed, Part, Place, Role, Rules, Seal, SystemPlace, Tool};
+use crate::message::{
+    Dialect, Kind, Media, Parsed, Part, Place, Role, Rules, Seal, SystemPlace, Tool, shortened_arguments,
+};
 
 pub struct Ollama;
 
@@ -53,8 +55,16 @@ impl Dialect for Ollama {
         node["content"] = text.into();
     }
 
-    fn set_arguments(&self, node: &mut Value, arguments: Value) {
-        node["function"]["arguments"] = arguments;
+    fn shorten_arguments(&self, node: &mut Value, text: &str) {
+        node["function"]["arguments"] = shortened_arguments(text);
+    }
+
+    fn set_name(&self, node: &mut Value, name: &str) {
+        if node["function"].is_object() {
+            node["function"]["name"] = name.into();
+        } else if node.get("tool_name").is_some() {
+            node["tool_name"] = name.into();
+        }
     }
 
     fn set_id(&self, node: &mut Value, id: &str) {

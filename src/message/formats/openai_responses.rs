@@ -2,17 +2,37 @@
 
 use serde_json::{Value, json};
 
-use crate::message::json::{as_text, content, only_content, other_block, remove, required, text, unknown_role};
+use crate::message::json::{
+    as_text, content, foreign_content, is_object_text, mended_arguments, only_content, other_block, remove, required,
+    text, unknown_role,
+};
 use crate::message::{
     CacheMarker, Dialect, Kind, Media, Parsed, Part, Place, RequestOptions, Role, Rules, Seal, ServerEdits,
-    SystemPlace, Tool,
+    SystemPlace, Tool, Waits, embedded, shortened_arguments,
 };
 
 /// The calls that the host answers. Those of hosted tools carry their own outcome.
 const CALLS: [&str; 6] =
     ["function_call", "custom_tool_call", "computer_call", "shell_call", "local_shell_call", "apply_patch_call"];
+/// These are the host's to answer only if they say `execution: "client"`.
+const CALLS_OF_EITHER_SIDE: [&str; 3] = ["tool_search_call", "video_metadata_call", "video_read_call"];
+/// Hosted tools whose item holds their result.
+const HOSTED: [&str; 5] =
+    ["web_search_call", "file_search_call", "code_interpreter_call", "image_generation_call", "mcp_call"];
+/// Where each type of call has its arguments.
+const ARGUMENT_KEYS: [&str; 5] = ["arguments", "input", "action", "actions", "operation"];
+/// The items whose `id` the API lets us leave out.
+const WITH_OPTIONAL_ID: [&str; 7] = [
+    "message",
+    "function_call",
+    "custom_tool_call",
+    "shell_call",
+    "apply_patch_call",
+    "tool_search_call",
+    "tool_search_output",
+];
 /// A computer call's output must be a screenshot, so one white pixel stands in for it.
-const BLANK_SCREENSHOT: &str = "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGP4DwABAQEAsTj2FAAAAABJRU5ErkJggg==";
+pub(super) const BLANK_SCREENSHOT: &str = "data:image/png;base64,iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGP4DwABAQEAsTj2FAAAAABJRU5ErkJggg==";
 
 pub struct OpenaiResponses;
 
@@ -29,37 +49,55 @@ impl Dialect for OpenaiResponses {
     }
 
     fn read(&self, item: &Value) -> Result<Parsed, String> {
-        let whole = |role, kind, text: String| Parsed::new(role, vec![Part::new(Place::Whole, kind, text)]);
-        let opaque = |role| Parsed::new(role, vec![Part::opaque(Place::Whole, item)]);
-        Ok(match item["type"].as_str().unwrap_or("message") {
+        let alone = |role, part| Parsed::new(role, vec![part]);
+        let opaque = || Part::opaque(Place::Whole, item);
+        let is_bare_id = item["id"].is_string() && item.get("role").is_none();
+        let kind = item["type"].as_str().unwrap_or(if is_bare_id { "item_reference" } else { "message" });
+        let mut parsed = match kind {
             "message" => message(item)?,
             "reasoning" => {
                 let seal = if item["id"].is_string() { Seal::Signed(0) } else { Seal::None };
                 let seal = item["encrypted_content"].as_str().map_or(seal, |sealed| Seal::Signed(sealed.len()));
                 let contents = [content(item, "summary", block)?, content(item, "content", block)?].concat();
-                Parsed::new(Role::Assistant, vec![Part::holding(Place::Whole, Kind::Reasoning(seal), contents)])
+                return Ok(alone(Role::Assistant, Part::holding(Place::Whole, Kind::Reasoning(seal), contents)));
             }
-            "compaction" => whole(Role::Assistant, Kind::ProviderSummary { replaces: false }, String::new()),
-            "configuration_update" | "additional_tools" => Parsed { carries_state: true, ..opaque(Role::System) },
-            kind if CALLS.contains(&kind) => {
-                // Only function and custom calls have a name; the others go by their type.
-                let name = item["name"].as_str().unwrap_or(kind).to_owned();
-                let call = Kind::Call { id: required(item, "call_id")?, name };
-                let arguments =
-                    ["arguments", "input", "action", "actions", "operation"].iter().find_map(|key| item.get(key));
-                Parsed {
-                    untidy: has_foreign_id(item),
-                    ..whole(Role::Assistant, call, arguments.map(as_text).unwrap_or_default())
-                }
+            "compaction" => {
+                return Ok(alone(
+                    Role::Assistant,
+                    Part::new(Place::Whole, Kind::ProviderSummary { replaces: false }, ""),
+                ));
             }
-            kind if kind.strip_suffix("_output").is_some_and(|call| CALLS.contains(&call)) => output(item)?,
-            "mcp_approval_response" | "compaction_trigger" => opaque(Role::Note),
-            _ => opaque(Role::Assistant),
-        })
+            "item_reference" => {
+                let is_answer = text(item, "id").starts_with("msg");
+                alone(Role::Assistant, Part::new(Place::Whole, Kind::Reference { is_answer }, ""))
+            }
+            "configuration_update" | "additional_tools" => {
+                Parsed { carries_state: true, ..alone(Role::System, opaque()) }
+            }
+            _ if is_the_hosts(kind, item) => {
+                Parsed { untidy: is_untidy(item), ..alone(Role::Assistant, call(kind, item)?) }
+            }
+            _ if call_type_of(kind).is_some_and(|call| is_the_hosts(call, item)) => output(item)?,
+            _ if HOSTED.contains(&kind) => {
+                let result = Part::hosted_result(Place::Whole, kind.trim_end_matches("_call"), item);
+                alone(Role::Assistant, result.referring(&item["approval_request_id"], "approval_request_id"))
+            }
+            "mcp_approval_request" => alone(Role::Assistant, opaque().providing(&item["id"], Waits::ThisTurn)),
+            "mcp_approval_response" => alone(Role::Note, opaque().answering(&item["approval_request_id"])),
+            "compaction_trigger" => alone(Role::Note, opaque()),
+            "program" => alone(Role::Assistant, opaque().providing(&item["call_id"], Waits::Indefinitely)),
+            _ if kind.ends_with("_output") => alone(Role::Assistant, opaque().answering(&item["call_id"])),
+            _ => alone(Role::Assistant, opaque().providing(&item["call_id"], Waits::ForNothing)),
+        };
+        parsed.needs_its_reasoning =
+            parsed.role == Role::Assistant && item["id"].is_string() && !WITH_OPTIONAL_ID.contains(&kind);
+        Ok(parsed)
     }
 
     fn set_result(&self, node: &mut Value, text: &str) {
         node["output"] = match node["type"].as_str() {
+            // The tools that a search found stay loaded only while its output has them.
+            Some("tool_search_output") => return,
             Some("computer_call_output") => json!({"type": "computer_screenshot", "image_url": BLANK_SCREENSHOT}),
             Some("shell_call_output") => {
                 let outcome = node["output"][0].get("outcome").cloned().unwrap_or(json!({"type": "timeout"}));
@@ -69,22 +107,50 @@ impl Dialect for OpenaiResponses {
         };
     }
 
-    fn set_arguments(&self, node: &mut Value, arguments: Value) {
-        if let Some(key) = ["arguments", "input"].into_iter().find(|key| node.get(key).is_some()) {
-            node[key] = arguments.to_string().into();
+    fn set_hosted_result(&self, item: &mut Value, text: &str) {
+        match item["type"].as_str() {
+            Some("image_generation_call") => (item["result"], item["revised_prompt"]) = (Value::Null, text.into()),
+            Some("mcp_call" | "function_call_output") => item["output"] = text.into(),
+            Some("code_interpreter_call") => {
+                (item["code"], item["outputs"]) = (Value::Null, json!([{"type": "logs", "logs": text}]))
+            }
+            _ => embedded::shorten_in_place(item, text),
+        }
+    }
+
+    fn shorten_arguments(&self, node: &mut Value, text: &str) {
+        match ARGUMENT_KEYS.into_iter().find(|key| !node[key].is_null()) {
+            Some(key) if node[key].is_string() => node[key] = shortened_arguments(text).to_string().into(),
+            Some(key) => embedded::shorten_in_place(&mut node[key], text),
+            None => {}
+        }
+    }
+
+    fn set_name(&self, node: &mut Value, name: &str) {
+        if node.get("name").is_some() {
+            node["name"] = name.into();
         }
     }
 
     fn set_id(&self, node: &mut Value, id: &str) {
-        node["call_id"] = id.into();
+        let key = call_id_key(node);
+        node[key] = id.into();
     }
 
     fn failed_result(&self, call: &Value, id: &str, _name: &str, text: &str) -> Value {
         let kind = call["type"].as_str().unwrap_or("function_call");
-        let mut item = json!({"type": format!("{kind}_output"), "call_id": id});
-        if kind == "apply_patch_call" {
-            item["status"] = "failed".into();
-        }
+        let mut item = match kind {
+            "tool_search_call" => json!({"type": "tool_search_output", "execution": "client", "tools": []}),
+            "video_metadata_call" => json!({"type": "video_metadata_call_output", "execution": "client"}),
+            "video_read_call" => {
+                json!({"type": "video_read_call_output", "execution": "client", "status": "completed"})
+            }
+            "apply_patch_call" => json!({"type": "apply_patch_call_output", "status": "failed"}),
+            // The SDK's type names the call in `id`, and the API's guide in `call_id`.
+            "local_shell_call" => json!({"type": "local_shell_call_output", "id": id}),
+            _ => json!({"type": format!("{kind}_output")}),
+        };
+        item["call_id"] = id.into();
         self.set_result(&mut item, text);
         item
     }
@@ -122,19 +188,62 @@ impl Dialect for OpenaiResponses {
 
     fn tidy(&self, item: &mut Value) {
         if has_foreign_id(item) {
-            self.detach(item);
+            remove(item, "id");
+        }
+        if has_broken_arguments(item) {
+            item["arguments"] = mended_arguments(&item["arguments"]).to_string().into();
         }
     }
 
     fn detach(&self, item: &mut Value) {
-        if !matches!(item["type"].as_str(), Some("compaction" | "item_reference")) {
-            remove(item, "id");
+        let kind =
+            item["type"].as_str().unwrap_or(if item.get("role").is_some() { "message" } else { "item_reference" });
+        if !WITH_OPTIONAL_ID.contains(&kind) || item.get("id").is_none() {
+            return;
         }
+        // Only a message with an id may have output blocks and a status.
+        if kind == "message" {
+            let blocks = content(item, "content", block).unwrap_or_default();
+            item["content"] = Part::holding(Place::Whole, Kind::Text, blocks).text.into();
+            remove(item, "status");
+        }
+        remove(item, "id");
     }
+}
+
+/// Whether an item is a call that the host has to answer, or the answer to one. `kind` is the call's type.
+fn is_the_hosts(kind: &str, item: &Value) -> bool {
+    CALLS.contains(&kind) || (CALLS_OF_EITHER_SIDE.contains(&kind) && item["execution"] == "client")
+}
+
+fn call_type_of(output_type: &str) -> Option<&str> {
+    if output_type == "tool_search_output" { Some("tool_search_call") } else { output_type.strip_suffix("_output") }
+}
+
+fn call_id_key(item: &Value) -> &'static str {
+    if item["type"] == "local_shell_call_output" && !item["call_id"].is_string() { "id" } else { "call_id" }
+}
+
+fn is_untidy(item: &Value) -> bool {
+    has_foreign_id(item) || has_broken_arguments(item)
 }
 
 fn has_foreign_id(item: &Value) -> bool {
     item["type"] == "function_call" && item["id"].as_str().is_some_and(|id| !id.starts_with("fc"))
+}
+
+fn has_broken_arguments(item: &Value) -> bool {
+    item["type"] == "function_call" && !is_object_text(&item["arguments"])
+}
+
+fn call(kind: &str, item: &Value) -> Result<Part, String> {
+    // Only function and custom calls have a name; the others go by their type.
+    let name = item["name"].as_str().unwrap_or(kind).to_owned();
+    let arguments = ARGUMENT_KEYS.iter().map(|key| &item[key]).find(|arguments| !arguments.is_null());
+    let id = if CALLS.contains(&kind) { required(item, "call_id")? } else { text(item, "call_id") };
+    let call = Part::new(Place::Whole, Kind::Call { id, name }, arguments.map(as_text).unwrap_or_default());
+    let call = call.referring(&item["caller"]["caller_id"], "caller");
+    Ok(if item["async"] == true { call.providing(&item["call_id"], Waits::Indefinitely) } else { call })
 }
 
 fn message(item: &Value) -> Result<Parsed, String> {
@@ -145,16 +254,30 @@ fn message(item: &Value) -> Result<Parsed, String> {
         _ => return Err(unknown_role(item, "system, developer, user or assistant")),
     };
     only_content(item)?;
-    Ok(Parsed { interim: item["phase"] == "commentary", ..Parsed::new(role, content(item, "content", block)?) })
+    let foreign = foreign_content(item, &["image_url"]);
+    Ok(Parsed {
+        interim: item["phase"] == "commentary",
+        foreign,
+        ..Parsed::new(role, content(item, "content", block)?)
+    })
 }
 
 fn output(item: &Value) -> Result<Parsed, String> {
-    let kind = Kind::Result { id: required(item, "call_id")?, name: String::new(), failed: item["status"] == "failed" };
-    let contents = match &item["output"] {
+    let contents = match item.get("output").unwrap_or(&item["tools"]) {
         object @ Value::Object(_) => vec![block(Place::Whole, object)?],
+        tools if item.get("output").is_none() && tools.is_array() => vec![Part::opaque(Place::Whole, tools)],
         _ => content(item, "output", block)?,
     };
-    Ok(Parsed::new(Role::Tool, vec![Part::holding(Place::Whole, kind, contents)]))
+    let id = text(item, call_id_key(item));
+    // The API takes a function's output that answers no call, as news for the model.
+    if id.is_empty() && item["type"] == "function_call_output" {
+        let news = Part::holding(Place::Whole, Kind::HostedResult { tool: text(item, "name") }, contents);
+        return Ok(Parsed::new(Role::Note, vec![news]));
+    }
+    let name = String::new();
+    let id = if item["type"] == "tool_search_output" { id } else { required(item, call_id_key(item))? };
+    let result = Part::holding(Place::Whole, Kind::Result { id, name, failed: item["status"] == "failed" }, contents);
+    Ok(Parsed::new(Role::Tool, vec![result.referring(&item["caller"]["caller_id"], "caller")]))
 }
 
 fn block(place: Place, block: &Value) -> Result<Part, String> {
@@ -168,6 +291,7 @@ fn block(place: Place, block: &Value) -> Result<Part, String> {
             Part::media(place, Media::new("image", source("image_url")).with_detail(&block["detail"]))
         }
         Some("input_file") => Part::media(place, Media::new("application/pdf", source("file_data"))),
+        Some("input_audio") => Part::media(place, Media::new("audio", source("audio_url"))),
         None if block["stdout"].is_string() => Part::new(place, Kind::Text, text(block, "stdout") + source("stderr")),
         _ => return other_block(place, block),
     })

@@ -2,8 +2,10 @@
 
 use serde_json::{Value, json};
 
-use crate::message::json::{as_text, content, foreign, only_content, other_block, required, text};
-use crate::message::{Dialect, Kind, Media, Parsed, Part, Place, Role, Rules, Seal, SystemPlace, Tool};
+use crate::message::json::{as_text, content, foreign, foreign_content, only_content, other_block, required, text};
+use crate::message::{
+    Dialect, Kind, Media, Parsed, Part, Place, Role, Rules, Seal, SystemPlace, Tool, shortened_arguments,
+};
 
 pub struct Pi;
 
@@ -16,7 +18,10 @@ impl Dialect for Pi {
         let field = |key| Part::new(Place::Field(key), Kind::Text, text(message, key));
         let blocks = || only_content(message).and_then(|()| content(message, "content", block));
         Ok(match required(message, "role")?.as_str() {
-            "user" => Parsed::new(Role::User, blocks()?),
+            "user" => Parsed {
+                foreign: foreign_content(message, &["input_text", "image_url"]),
+                ..Parsed::new(Role::User, blocks()?)
+            },
             "system" => {
                 Parsed { carries_state: true, ..Parsed::new(Role::System, vec![Part::opaque(Place::Whole, message)]) }
             }
@@ -44,8 +49,13 @@ impl Dialect for Pi {
         node["content"] = json!([{"type": "text", "text": text}]);
     }
 
-    fn set_arguments(&self, node: &mut Value, arguments: Value) {
-        node["arguments"] = arguments;
+    fn shorten_arguments(&self, node: &mut Value, text: &str) {
+        node["arguments"] = shortened_arguments(text);
+    }
+
+    fn set_name(&self, node: &mut Value, name: &str) {
+        let key = if node["role"] == "toolResult" { "toolName" } else { "name" };
+        node[key] = name.into();
     }
 
     fn set_id(&self, node: &mut Value, id: &str) {
@@ -88,6 +98,15 @@ impl Dialect for Pi {
     /// There, a call's id is its call id and its item id, with `|` between them.
     fn detached_id<'a>(&self, id: &'a str) -> Option<&'a str> {
         id.split_once('|').map(|(call_id, _)| call_id)
+    }
+
+    fn assistant_message(&self, text: &str) -> Value {
+        let nothing = json!({"input": 0, "output": 0, "cacheRead": 0, "cacheWrite": 0});
+        let (mut usage, mut cost) = (nothing.clone(), nothing);
+        cost["total"] = 0.into();
+        (usage["totalTokens"], usage["cost"]) = (0.into(), cost);
+        let content = json!([{"type": "text", "text": text}]);
+        json!({"role": "assistant", "content": content, "api": "", "provider": "", "model": "", "usage": usage, "stopReason": "stop", "timestamp": 0})
     }
 
     fn user_message(&self, text: &str) -> Value {

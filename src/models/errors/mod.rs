@@ -14,6 +14,8 @@ use serde::{Deserialize, Serialize};
 
 use wordings::Meaning;
 
+const LONGEST_RATE_LIMIT_WAIT: Duration = Duration::from_secs(120);
+
 /// The kind of a provider's error.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -51,10 +53,20 @@ pub struct Diagnosis {
     pub input: Option<u64>,
     /// The request's allowance for output.
     pub output: Option<u64>,
-    /// The request or an image is too large in bytes or pixels. The class is then `InvalidRequest`.
-    pub too_many_bytes: bool,
+    /// What is wrong with a request of the class `InvalidRequest`, if a change to the prompt can cure it.
+    pub flaw: Option<Flaw>,
     /// How long the provider asks us to wait.
     pub retry_after_ms: Option<u64>,
+}
+
+/// Each limit is the one that the error states, if it does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Flaw {
+    TooManyImages { most: Option<u64> },
+    ImageTooWide { most_pixels: Option<u64> },
+    ImageTooHeavy { most_bytes: Option<u64> },
+    RequestTooHeavy { most_bytes: Option<u64> },
+    Signature,
 }
 
 impl From<ErrorClass> for Diagnosis {
@@ -70,10 +82,16 @@ pub fn classify(status: Option<u16>, headers: &[(String, String)], body: &str) -
     let mut diagnosis = match meaning(status, &text) {
         Meaning::Class(class @ (ErrorClass::Overflow | ErrorClass::RequestCap)) => with_counts(class, &text),
         Meaning::Class(class) => class.into(),
-        Meaning::TooManyBytes => Diagnosis { too_many_bytes: true, ..ErrorClass::InvalidRequest.into() },
+        Meaning::TooManyBytes => Diagnosis { flaw: Some(size_flaw(&text)), ..ErrorClass::InvalidRequest.into() },
+        Meaning::BadSignature => Diagnosis { flaw: Some(Flaw::Signature), ..ErrorClass::InvalidRequest.into() },
     };
     let wait = wait_in_headers(headers).or_else(|| wait_in_text(&text));
     diagnosis.retry_after_ms = wait.and_then(|wait| wait.as_millis().try_into().ok());
+    // Gemini words a limit for each minute like a spent quota, and only the short wait that it names tells them apart.
+    let is_short_wait = wait_in_text(&text).is_some_and(|wait| wait <= LONGEST_RATE_LIMIT_WAIT);
+    if diagnosis.class == ErrorClass::Quota && is_short_wait && !PATTERNS.lasting_quota.is_match(&text) {
+        diagnosis.class = ErrorClass::RateLimit;
+    }
     diagnosis
 }
 
@@ -93,6 +111,28 @@ fn meaning(status: Option<u16>, text: &str) -> Meaning {
             Meaning::Class(ErrorClass::InvalidRequest)
         }
         meaning => meaning,
+    }
+}
+
+/// Which of a request's limits beside tokens an error is about.
+fn size_flaw(text: &str) -> Flaw {
+    let most_bytes = PATTERNS.byte_limit.captures_iter(text).last().and_then(|found| {
+        let unit = match found.get(2).and_then(|unit| unit.as_str().chars().next()) {
+            Some('k') => 1e3,
+            Some('m') => 1e6,
+            Some('g') => 1e9,
+            _ => 1.0,
+        };
+        Some((found[1].replace(',', "").parse::<f64>().ok()? * unit) as u64).filter(|&bytes| bytes >= 1000)
+    });
+    if PATTERNS.about_pixels.is_match(text) {
+        Flaw::ImageTooWide { most_pixels: number(&PATTERNS.pixel_limit, text) }
+    } else if PATTERNS.about_image_count.is_match(text) {
+        Flaw::TooManyImages { most: number(&PATTERNS.count_limit, text) }
+    } else if PATTERNS.about_one_image.is_match(text) {
+        Flaw::ImageTooHeavy { most_bytes }
+    } else {
+        Flaw::RequestTooHeavy { most_bytes }
     }
 }
 
@@ -171,6 +211,13 @@ struct Patterns {
     status: Regex,
     wait: Regex,
     wait_part: Regex,
+    lasting_quota: Regex,
+    about_pixels: Regex,
+    about_image_count: Regex,
+    about_one_image: Regex,
+    pixel_limit: Regex,
+    count_limit: Regex,
+    byte_limit: Regex,
 }
 
 static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| Patterns {
@@ -184,6 +231,13 @@ static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| Patterns {
     status: compile(wordings::STATUS),
     wait: compile(wordings::WAIT),
     wait_part: compile(wordings::WAIT_PART),
+    lasting_quota: compile(wordings::LASTING_QUOTA),
+    about_pixels: compile(wordings::ABOUT_PIXELS),
+    about_image_count: compile(wordings::ABOUT_IMAGE_COUNT),
+    about_one_image: compile(wordings::ABOUT_ONE_IMAGE),
+    pixel_limit: compile(wordings::PIXEL_LIMIT),
+    count_limit: compile(wordings::COUNT_LIMIT),
+    byte_limit: compile(wordings::BYTE_LIMIT),
 });
 
 /// Expands the shorthands that `wordings` describes.

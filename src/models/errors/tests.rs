@@ -111,7 +111,6 @@ fn other_errors_are_no_overflow_whatever_they_say_of_tokens() {
         (400, "Invalid 'messages[3].tool_calls[0].id': string too long. Expected a string with maximum length 40", InvalidRequest),
         (400, "thinking.budget_tokens is greater than max_tokens", InvalidRequest),
         (0, "No tool output found for function call call_1.", InvalidRequest),
-        (0, "messages.1.content.0: Invalid `signature` in `thinking` block", InvalidRequest),
         (422, r#"{"detail":[{"msg":"Field required","input":{"content":"Why is my prompt is too long?"}}]}"#, InvalidRequest),
         (400, r#"{"error":{"code":"tool_use_failed","failed_generation":"context length exceeded"}}"#, InvalidRequest),
         (0, "", Unknown),
@@ -119,22 +118,47 @@ fn other_errors_are_no_overflow_whatever_they_say_of_tokens() {
         (418, "{}", Unknown),
     ];
     let wrong: Vec<_> = (cases.iter().map(|&(status, body, class)| (body, class, read(status, body))))
-        .filter(|(_, class, it)| it.class != *class || it.too_many_bytes)
+        .filter(|(_, class, it)| it.class != *class || it.flaw.is_some())
         .collect();
     assert!(wrong.is_empty(), "{wrong:#?}");
 }
 
 #[test]
-fn bytes_and_pixels_are_not_tokens() {
-    for (status, body) in [
-        (413, "<html>413 Request Entity Too Large</html>"),
-        (0, r#"{"error":{"type":"request_too_large","message":"Request exceeds the maximum size"}}"#),
-        (400, "messages.2.content.0.image.source.base64: image exceeds 5 MB maximum: 6000000 bytes > 5242880 bytes"),
-        (400, "At least one of the image dimensions exceed max allowed size: 8000 pixels"),
-        (400, "Request payload size exceeds the limit: 20971520 bytes."),
-        (400, "total message size 5000000 exceeds limit 2097152 bytes"),
+fn a_flaw_other_than_tokens_is_named_with_its_limit() {
+    use super::Flaw::*;
+    for (status, body, flaw) in [
+        (413, "<html>413 Request Entity Too Large</html>", RequestTooHeavy { most_bytes: None }),
+        (
+            0,
+            r#"{"error":{"type":"request_too_large","message":"Request exceeds the maximum size"}}"#,
+            RequestTooHeavy { most_bytes: None },
+        ),
+        (
+            400,
+            "Request payload size exceeds the limit: 20971520 bytes.",
+            RequestTooHeavy { most_bytes: Some(20_971_520) },
+        ),
+        (
+            400,
+            "total message size 5000000 exceeds limit 2097152 bytes",
+            RequestTooHeavy { most_bytes: Some(2_097_152) },
+        ),
+        (
+            400,
+            "messages.2.content.0.image.source.base64: image exceeds 5 MB maximum: 6000000 bytes > 5242880 bytes",
+            ImageTooHeavy { most_bytes: Some(5_242_880) },
+        ),
+        (
+            400,
+            "At least one of the image dimensions exceed max allowed size: 8000 pixels",
+            ImageTooWide { most_pixels: Some(8000) },
+        ),
+        (400, "Too many images in request: 61, maximum allowed: 50", TooManyImages { most: Some(50) }),
+        (400, "At most 4 image(s) may be provided in one request.", TooManyImages { most: Some(4) }),
+        (0, "messages.1.content.0: Invalid `signature` in `thinking` block", Signature),
+        (400, "Corrupted thought signature.", Signature),
     ] {
-        assert_eq!(read(status, body), Diagnosis { too_many_bytes: true, ..InvalidRequest.into() }, "{body}");
+        assert_eq!(read(status, body), Diagnosis { flaw: Some(flaw), ..InvalidRequest.into() }, "{body}");
     }
 }
 

@@ -5,12 +5,13 @@
 //! number, and `<limit>` and its like for the number of that name.
 
 use super::ErrorClass::{self, *};
-use Meaning::{Class, TooManyBytes};
+use Meaning::{BadSignature, Class, TooManyBytes};
 
 #[derive(Clone, Copy)]
 pub enum Meaning {
     Class(ErrorClass),
     TooManyBytes,
+    BadSignature,
 }
 
 pub struct Rule {
@@ -97,7 +98,17 @@ pub const RULES: &[Rule] = &[
             r"(image|file|pdf|document|attachment)s?\b~(exceeds?|too large|too big|larger than)~(bytes|[kmg]i?b\b|pixel|px)",
             r"(image|file|pdf) (is |was |size )?too (large|big)|image dimensions? ~exceed|too (many images|much media)",
             r"(payload|body|request|message size)( size| length)? ~(exceed|larger than|too large)~(bytes|\d ?[kmg]i?b\b)",
+            r"(payload|body|request|message) size( of)? # (bytes )?exceeds|(at most|up to|limit of|max(imum)?( of)?) # image|number of images~(exceed|limit|max)",
             "maximum of # (pdf pages|images)|(content|output|text|arguments): string too long",
+        ],
+    },
+    Rule {
+        meaning: BadSignature,
+        applies: may_blame_content,
+        wordings: &[
+            "(invalid|corrupted|missing( a)?) (thought )?signature|signature~(is not valid|invalid|field required)",
+            "thinking~~(cannot be modified|different conversation)|invalid data in redacted thinking",
+            "encrypted content~~(could not be (verified|decrypted)|invalid)|invalid encrypted content",
         ],
     },
     // A setting that is out of range, or a server that cannot load its model, whatever the prompt's size.
@@ -128,6 +139,8 @@ pub const RULES: &[Rule] = &[
             r"exceed(s|ed)? ~(limit|maximum|max) (of|is) # (input |prompt )?tokens|(prompt|input) exceeds (the )?max",
             r"(longer|larger|greater) than ~max(imum)? (model|sequence|input|prompt) len",
             r"too (large|long)\b~# tokens|token count is # but|reduce the (input|prompt|context) (token|size|length)",
+            r"requires (approximately |about )?# tokens~~(context|limit)|(input|content|prompt) length exceeds (the )?threshold",
+            r"max tokens: # > context window",
             "too large for model with|loaded with (a )?context length of only|range of input length should be",
             r"too many (input |prompt |total (text )?)?tokens|token limit (was )?exceeded|tokens limit reached",
             "reduce the length of (the|your) (messages|prompt|input)",
@@ -174,6 +187,7 @@ pub const RULES: &[Rule] = &[
             "tool use ids? ~found|must be followed by tool messages|must be a response to a prec|no tool (output|call) found",
             "function (call|response) (turn|parts)|without its required|roles must alternate|must be (unique|non-?empty)",
             "thinking~(cannot be modified|signature|different conversation)|thought signature|invalid signature",
+            "failed to parse tool call arguments|conversation roles must|jinja exception",
             "unsupported (param|value)|model ~(not found|does not exist|not supported)|content (filter|management policy)",
         ],
     },
@@ -206,6 +220,9 @@ pub fn by_status(status: Option<u16>) -> Meaning {
 pub const WINDOW_COUNTS: &[&str] = &[
     r"<input> \+ <output> > <limit>",
     r"<input> tokens > <limit>",
+    r"max tokens: <output> > context window: <limit> - input tokens: <input>",
+    r"requires (approximately |about )?<input> tokens",
+    r"context limit [a-z ]{1,30}is <limit>",
     r"\(<output> > <limit> - <input>\)",
     r"must be <= <limit>\. given: <input> inputs tokens and <output> max new tokens",
     r"must have less than <limit> tokens\. given: <input>",
@@ -257,3 +274,16 @@ pub const STATUS: &str = r"(?:^|\b(?:status|code|statuscode|http|error)[ :=(]+|\
 pub const WAIT: &str = r"(?:(?:try again|retry|resets?) (?:in|after)|retry ?delay:|wait) ((?:[\d.]+ ?[hms][a-z]* ?)+)";
 
 pub const WAIT_PART: &str = r"([\d.]+) ?(ms|milli|h|m|s)";
+
+/// A quota that no short wait brings back, although the error may name one.
+pub const LASTING_QUOTA: &str = r"per ?day|daily|monthly|limit: 0\b";
+
+/// Which limit beside tokens an error is about, and its number.
+pub const ABOUT_PIXELS: &str = r"dimension|pixel|\dpx";
+pub const ABOUT_IMAGE_COUNT: &str = "too (many images|much media)|# (image|pdf pages)|number of images";
+pub const ABOUT_ONE_IMAGE: &str = r"\bimage\b";
+pub const PIXEL_LIMIT: &str = r"(?:size|requests|max(?:imum)?|of|exceeds?)[ :]+(#) ?(?:x ?# ?)?(?:pixels|px)";
+pub const COUNT_LIMIT: &str =
+    r"(?:> ?|(?:at most|up to|limit(?: of| is)?|max(?:imum)?(?: allowed)?(?: of| is)?)[ :(]+)(#)";
+pub const BYTE_LIMIT: &str =
+    r"(?:> ?|(?:limit|maximum|max|size|than|exceeds)(?: of| is)?[ :(]+)([\d,.]*\d) ?([kmg]i?b\b)?";

@@ -12,11 +12,12 @@ use super::provider::{self, Block, read};
 use super::record::{Prompt, Standing, tags};
 
 const CANCELLED: i64 = -32800;
+const EPHEMERAL: &str = "It is Tuesday.";
 
 impl Host {
     pub fn assemble_and_check(&mut self) -> Outcome {
         let mut params = json!({"since": self.prompt.cursor});
-        let ephemeral = Vec::from_iter(self.chance(4).then(|| self.wire.user("It is Tuesday.")));
+        let ephemeral = Vec::from_iter(self.chance(4).then(|| self.wire.user(EPHEMERAL)));
         if !ephemeral.is_empty() {
             params["ephemeral"] = json!(ephemeral);
         }
@@ -24,12 +25,13 @@ impl Host {
         let (keep, new) = (result["keep"].as_u64().unwrap() as usize, result["messages"].as_array().unwrap());
         ensure!(keep <= self.prompt.lasting, "deltas: told to keep {keep} of {} messages", self.prompt.lasting);
         let marked = [&self.prompt.marked[..keep], new].concat();
-        ensure!(marked.ends_with(&ephemeral), "deltas: the ephemeral message is not last");
+        let ends_with_ephemeral = marked.last().is_some_and(|last| last.to_string().contains(EPHEMERAL));
+        ensure!(ends_with_ephemeral != ephemeral.is_empty(), "deltas: the ephemeral message is not last");
         let request = result.get("request").unwrap_or(&self.prompt.request).clone();
         let text = serde_json::to_string(&(&request, &marked)).unwrap();
         let messages: Vec<Value> = marked.iter().map(provider::without_markers).collect();
-        let lasting =
-            messages.len() - ephemeral.len() - usize::from(!ephemeral.is_empty() && self.has_filler(&messages));
+        let passing = messages.iter().rev().take_while(|message| is_passing(message)).count();
+        let lasting = messages.len() - if self.ends_with_joined(&messages) { 1 } else { passing };
         let prompt = Prompt { lasting, messages, marked, request, cursor: result["cursor"].clone(), text };
         let before = std::mem::replace(&mut self.prompt, Rc::new(prompt));
         (self.tokens, self.threshold) = (number(&result["tokens"]["total"]), number(&result["budget"]["threshold"]));
@@ -51,15 +53,15 @@ impl Host {
         self.check_handles(&whole)?;
         self.check_requests(&whole)?;
         self.check_growth(&before, &result)?;
-        self.check_cache(!ephemeral.is_empty())?;
+        self.check_cache()?;
         self.check_rebuilt(params, &result)?;
         (self.is_fresh, self.is_calm, self.has_restarted) = (true, true, false);
         Ok(())
     }
 
-    /// Whether a turn of ours stands between a system message and the ephemeral one.
-    fn has_filler(&self, messages: &[Value]) -> bool {
-        matches!(messages, [.., system, filler, _] if system["role"] == "system" && filler.to_string().contains("(noted)"))
+    /// Whether the ephemeral message was joined to the last stored one.
+    fn ends_with_joined(&self, messages: &[Value]) -> bool {
+        messages.last().is_some_and(|last| last.to_string().contains(EPHEMERAL) && *last != self.wire.user(EPHEMERAL))
     }
 
     /// After an error that has its reason, the host removes the reason and tries again.
@@ -240,9 +242,11 @@ impl Host {
         let events = result["events"].as_array().unwrap();
         let unmarked = |prompt: &Prompt| provider::without_markers(&prompt.request);
         let first_marked = [before, &self.prompt].map(|prompt| prompt.marked.iter().position(provider::has_marker));
-        let may_resend_from = first_marked.into_iter().flatten().fold(before.lasting, usize::min);
+        let is_joined = self.ends_with_joined(&self.prompt.messages);
+        let lasting = before.lasting.min(if is_joined { self.prompt.lasting } else { usize::MAX });
+        let may_resend_from = first_marked.into_iter().flatten().fold(lasting, usize::min);
         let grew = number(&result["keep"]) as usize >= may_resend_from
-            && self.prompt.messages.starts_with(&before.messages[..before.lasting])
+            && self.prompt.messages.starts_with(&before.messages[..lasting])
             && unmarked(before) == unmarked(&self.prompt);
         ensure!(
             grew || !events.is_empty() || before.cursor.is_null() || self.record.log.is_empty(),
@@ -264,7 +268,7 @@ impl Host {
     }
 
     /// Claude caches only up to a marker, so one has to be on the last message that will be sent again.
-    fn check_cache(&self, has_ephemeral: bool) -> Outcome {
+    fn check_cache(&self) -> Outcome {
         let prompt = &self.prompt;
         let markers = provider::MARKERS.iter().map(|key| prompt.text.matches(key).count()).sum::<usize>();
         ensure!(markers <= 4, "valid: {markers} cache markers");
@@ -279,7 +283,8 @@ impl Host {
         };
         let could_carry =
             last["role"] != "system" && read(&provider::without_markers(last)).blocks.iter().any(says_something);
-        let is_cached = provider::has_marker(last) || (prompt.request["cache_control"].is_object() && !has_ephemeral);
+        let is_last = prompt.lasting == prompt.messages.len();
+        let is_cached = provider::has_marker(last) || (prompt.request["cache_control"].is_object() && is_last);
         ensure!(is_cached || !could_carry, "thrifty: the end of the prompt is not cached");
         Ok(())
     }
@@ -329,4 +334,9 @@ impl compactd::testing::Host for NoHost {
     }
 
     fn notify(&self, _event: SessionEvent) {}
+}
+
+/// Whether a message at the end of a prompt is for that request only: an ephemeral one, or a turn that compactd wrote.
+fn is_passing(message: &Value) -> bool {
+    [EPHEMERAL, "(noted)", "(continue)"].iter().any(|text| message.to_string().contains(text))
 }

@@ -27,7 +27,7 @@ pub fn models(format: &str) -> Vec<Model> {
         "gemini" => {
             vec![model("google/gemini-2.5-pro", "google", false), model("google/gemini-3-pro", "google", false)]
         }
-        "ollama" => vec![model("box/qwen3", "open", false), model("box/llama3.1", "open", false)],
+        "ollama" => vec![model("box/qwen3", "open", false), model("box/devstral", "mistral", false)],
         _ => [claude, gpt].concat(),
     }
 }
@@ -137,6 +137,9 @@ pub fn accepts(format: &str, model: Model, messages: &[Value]) -> Result<(), Str
     }
     calls_have_results(&turns)?;
     ids_are_legal(format, model, &turns)?;
+    if model.vendor == "mistral" {
+        roles_alternate(&turns)?;
+    }
     match format {
         "anthropic" => anthropic(&turns),
         "openai-responses" => responses(messages),
@@ -173,11 +176,21 @@ fn ids_are_legal(format: &str, model: Model, turns: &[Turn]) -> Result<(), Strin
         let is_plain = !id.is_empty() && id.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
         ensure!(model.vendor != "anthropic" || (is_plain && seen.insert(id)), "id {id:?} is malformed or repeated");
         let longest = match format {
+            _ if model.vendor != "openai" => usize::MAX,
             "openai-chat" => 40,
             "openai-responses" => 64,
             _ => usize::MAX,
         };
         ensure!(id.len() <= longest, "id {id:?} is too long");
+    }
+    Ok(())
+}
+
+/// Mistral's chat template passes over calls and results, and demands that the other turns alternate.
+fn roles_alternate(turns: &[Turn]) -> Result<(), String> {
+    let spoken = turns.iter().filter(|turn| matches!(turn.role, "user" | "assistant") && turn.calls().is_empty());
+    for (index, turn) in spoken.enumerate() {
+        ensure!((turn.role == "user") == (index % 2 == 0), "spoken turn {index} is the {}'s", turn.role);
     }
     Ok(())
 }
