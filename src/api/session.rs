@@ -96,6 +96,8 @@ pub struct AppendParams {
     pub model: Option<String>,
     /// That reply was cut short.
     pub aborted: Option<bool>,
+    /// The messages in the user's role are the host's own, so they are never taken for requests.
+    pub from_host: Option<bool>,
     /// Makes a retry safe: the same key again stores nothing.
     pub key: Option<String>,
     /// Refuse with `conflict` unless this is the session's `lastSeq`.

@@ -1,6 +1,5 @@
 //! Builds the log entry of a compaction, or of a handoff note.
 
-use crate::message::Role;
 use std::collections::BTreeSet;
 
 use super::digest::{self, Occasion};
@@ -8,6 +7,7 @@ use super::{Allowance, Plan, ledger};
 use crate::config::IdentifierPolicy;
 use crate::context::{Context, Group, Meter};
 use crate::log::{Compaction, Narrative, Reason, Seq, SummarySource, Trigger};
+use crate::message::Role;
 use crate::text::secrets;
 use crate::tokens;
 
@@ -39,7 +39,7 @@ pub fn build(context: &Context, meter: &Meter, plan: &Plan, origin: Origin) -> C
     let source = if narrative.is_some() { SummarySource::Model } else { SummarySource::Deterministic };
     let narrative = narrative.or_else(|| previous?.narrative.clone());
 
-    let mut ledger = ledger::extend(previous.map(|previous| previous.ledger.clone()).unwrap_or_default(), covered);
+    let mut ledger = ledger::extend(context, covered);
     let answer = tail.iter().find(|group| group.ends_turn()).filter(|_| !ledger.unanswered.is_empty());
     if answer.is_some() {
         ledger::mark_answered(&mut ledger);
@@ -50,15 +50,15 @@ pub fn build(context: &Context, meter: &Meter, plan: &Plan, origin: Origin) -> C
 
     let worthwhile = previous.map_or(0, |previous| previous.summary_tokens) + plan.removed(context).text / 2;
     let allowance = Allowance {
-        ledger: plan.allowance.ledger.min(worthwhile.max(LEAST_LEDGER_TOKENS)),
         spare: plan.allowance.spare.min(worthwhile / 2),
-        ..plan.allowance
+        ..plan.allowance.with_ledger_of(worthwhile.max(LEAST_LEDGER_TOKENS))
     };
-    let occasion = Occasion::Compaction { first_kept: plan.first_kept };
+    let with_media: Vec<Seq> = plan.requests_with_media(context).into_iter().map(|group| groups[group].first_seq()).collect();
+    let occasion = Occasion::Compaction { first_kept: plan.first_kept, staying: &with_media };
     let summary =
-        digest::write(&mut ledger, narrative.as_ref(), allowance, occasion, visible(context, plan.cut).as_deref());
+        digest::write(&mut ledger, narrative.as_ref(), allowance, &occasion, visible(context, plan.cut).as_deref());
 
-    let staying = context.needed_groups(plan.cut).into_iter().zip(groups).filter(|(stays, _)| *stays);
+    let staying = plan.staying(context).into_iter().zip(groups).filter(|(stays, _)| *stays);
     // A pinned message is kept by its mark, and has to go when that does.
     let kept_groups = staying.filter(|(_, group)| !context.is_pinned(group) || group.role() == Role::System);
     let kept_messages = kept_groups.flat_map(|(_, group)| group.messages()).map(|message| message.seq);
@@ -88,9 +88,8 @@ pub fn build(context: &Context, meter: &Meter, plan: &Plan, origin: Origin) -> C
 pub fn handoff(context: &Context, meter: &Meter, threshold: u64) -> Compaction {
     let previous = context.compaction();
     let live = &context.groups()[context.groups().partition_point(|group| group.first_seq() < context.first_kept())..];
-    let mut ledger = ledger::extend(previous.map(|previous| previous.ledger.clone()).unwrap_or_default(), live);
+    let mut ledger = ledger::extend(context, live);
     let narrative = previous.and_then(|previous| previous.narrative.clone());
-    ledger::forget_narrated(&mut ledger, narrative.as_ref());
     ledger::step_back(&mut ledger);
     // People paste the note into other agents, so it must hold no credential.
     ledger::redact(&mut ledger, live);
@@ -99,15 +98,17 @@ pub fn handoff(context: &Context, meter: &Meter, threshold: u64) -> Compaction {
     let narrative = narrative.map(redacted);
 
     let usual =
-        Allowance::within(threshold.saturating_sub(meter.unseen + meter.of(context.fixed.size)), context, meter);
+        Allowance::within(threshold.saturating_sub(meter.unseen + meter.of(context.fixed.size)), threshold, context, meter);
     let whole = meter.scale.text_within(HANDOFF_TOKENS).min(HANDOFF_TOKENS);
     let narrative_share = narrative
         .as_ref()
         .map_or(0, |narrative| tokens::count(&narrative.text).min(whole * 2 / 5).min(usual.narrative));
     let allowance =
-        Allowance { ledger: usual.ledger.min(whole - narrative_share), narrative: narrative_share, ..usual };
+        Allowance { narrative: narrative_share, ..usual.with_ledger_of(whole - narrative_share) };
+    // An agent that takes over has the repository to look names up in, but nowhere to find what was said.
+    let allowance = Allowance { index: allowance.index / 2, ..allowance };
     let nothing_else = visible(context, context.groups().len());
-    let summary = digest::write(&mut ledger, narrative.as_ref(), allowance, Occasion::Handoff, nothing_else.as_deref());
+    let summary = digest::write(&mut ledger, narrative.as_ref(), allowance, &Occasion::Handoff, nothing_else.as_deref());
     let summary_tokens = tokens::count(&summary);
     Compaction {
         number: 0,

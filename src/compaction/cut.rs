@@ -8,7 +8,10 @@ use crate::tokens::{self, Size};
 use super::economy;
 
 const KEEP_RECENT_TOKENS: u64 = 20_000;
-const LEDGER_TOKENS: u64 = 4000;
+/// The ledger gets this much where that is no more than a quarter of the room, and in a large window a tenth of the threshold.
+const LEDGER_TOKENS: u64 = 5500;
+/// The share of those tokens that the identifier index may take. It does not grow with the window.
+const INDEX_PERCENT: u64 = 40;
 const NARRATIVE_TOKENS: u64 = 4000;
 /// No model says anything under five headings in less.
 const LEAST_NARRATIVE_TOKENS: u64 = 100;
@@ -19,24 +22,34 @@ const FRAME_TOKENS: u64 = 200;
 #[derive(Debug, Clone, Copy)]
 pub struct Allowance {
     pub ledger: u64,
+    /// The part of that which the identifier index may take.
+    pub index: u64,
     pub narrative: u64,
     /// For the unanswered requests. The newest alone may take twice this.
     pub requests: u64,
-    /// Room that the tail could not use because the next group was too large. The identifier index gets it.
+    /// Room that the tail could not use because the next group was too large. The ledger gets it.
     pub spare: u64,
 }
 
 impl Allowance {
     /// The shares of the `room` that is left between the fixed content and the threshold.
-    pub fn within(room: u64, context: &Context, meter: &Meter) -> Allowance {
-        let ledger = if economy::is_on(context) { economy::LEDGER_TOKENS } else { LEDGER_TOKENS };
+    pub fn within(room: u64, threshold: u64, context: &Context, meter: &Meter) -> Allowance {
+        let usual = if economy::is_on(context) { economy::LEDGER_TOKENS } else { LEDGER_TOKENS }.min(room / 4);
+        let grown = if economy::is_on(context) { 0 } else { (threshold / 10).min(room / 4) };
         let within = |tokens| meter.scale.text_within(tokens);
         Allowance {
-            ledger: within(ledger.min(room / 6)),
+            ledger: within(usual.max(grown)),
+            index: within(usual * INDEX_PERCENT / 100),
             narrative: within(NARRATIVE_TOKENS.min(room / 8)),
             requests: within(room / 3),
             spare: 0,
         }
+    }
+
+    /// The same with a ledger of at most `tokens`.
+    pub fn with_ledger_of(self, tokens: u64) -> Allowance {
+        let ledger = self.ledger.min(tokens);
+        Allowance { ledger, index: self.index.min(ledger * INDEX_PERCENT / 100), ..self }
     }
 
     pub fn holds_a_narrative(&self) -> bool {
@@ -69,7 +82,7 @@ impl Plan {
     fn new(context: &Context, meter: &Meter, threshold: u64, keep_recent: Option<u64>, source: SummarySource) -> Plan {
         let settings = &context.fixed.settings;
         let room = threshold.saturating_sub(meter.irreducible(context));
-        let allowance = Allowance::within(room, context, meter);
+        let allowance = Allowance::within(room, threshold, context, meter);
         let carried = context.compaction().and_then(|compaction| compaction.narrative.as_ref());
         let narrative = if source == SummarySource::Model {
             allowance.narrative
@@ -107,7 +120,7 @@ impl Plan {
             cut -= 1;
             tail += size(cut);
         }
-        let spare = meter.scale.text_within(tail_tokens.saturating_sub(meter.of(tail))).min(self.allowance.ledger);
+        let spare = meter.scale.text_within(tail_tokens.saturating_sub(meter.of(tail))).min(2 * self.allowance.index);
         Plan { allowance: Allowance { spare, ..self.allowance }, ..self }.at_group(context, cut)
     }
 
@@ -123,9 +136,29 @@ impl Plan {
         &groups[groups.partition_point(|group| group.first_seq() < context.first_kept())..]
     }
 
+    /// The open requests before the cut that have attachments, as far as they fit. No summary can stand in for those.
+    pub fn requests_with_media(&self, context: &Context) -> Vec<usize> {
+        let groups = context.groups();
+        let open = groups.iter().rposition(Group::ends_turn).map_or(0, |answer| answer + 1)..self.cut;
+        let has_media = |&group: &usize| groups[group].role() == Role::User && groups[group].orphans.is_empty() && context.group_size(group).media > 0;
+        let mut room = self.allowance.requests;
+        let fits = |&group: &usize| {
+            let size = context.group_size(group);
+            room.checked_sub(size.text + size.media).map(|left| room = left).is_some()
+        };
+        open.rev().filter(has_media).filter(fits).collect()
+    }
+
+    /// For each group before the cut, whether it stays in the prompt.
+    pub fn staying(&self, context: &Context) -> Vec<bool> {
+        let mut stays = context.needed_groups(self.cut);
+        self.requests_with_media(context).into_iter().for_each(|group| stays[group] = true);
+        stays
+    }
+
     /// What leaves the prompt.
     pub fn removed(&self, context: &Context) -> Size {
-        let stays = context.needed_groups(self.cut);
+        let stays = self.staying(context);
         (0..self.cut).filter(|&group| !stays[group]).map(|group| context.group_size(group)).sum()
     }
 
@@ -147,7 +180,8 @@ fn unanswered_tokens(context: &Context) -> u64 {
     let requests = open.iter().flat_map(Group::speeches).filter(|message| message.role() == Role::User);
     let words =
         requests.flat_map(|message| message.parts().iter().zip(&message.tokens)).filter(|(part, _)| !part.is_result());
-    carried.map(|quote| tokens::count(&quote.text)).sum::<u64>() + words.map(|(_, tokens)| tokens).sum::<u64>()
+    let with_media = words.map(|(part, tokens)| tokens + context.fixed.media_tokens(part));
+    carried.map(|quote| tokens::count(&quote.text)).sum::<u64>() + with_media.sum::<u64>()
 }
 
 #[cfg(test)]

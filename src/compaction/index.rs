@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::ranking::Series;
 use crate::text::identifiers::{find, shape_weight};
 use crate::tokens;
 
@@ -16,7 +17,8 @@ pub fn most_useful(hidden: &str, visible: &[&str], budget: u64) -> String {
         .map(|(identifier, (order, count))| (count.sqrt() * shape_weight(identifier), order, identifier))
         .collect();
     ranked.sort_by(|one, other| other.0.total_cmp(&one.0).then(one.1.cmp(&other.1)));
-    list_within(ranked.into_iter().map(|(.., identifier)| identifier), visible, budget)
+    let mut series = Series::default();
+ list_within(ranked.into_iter().map(|(.., identifier)| identifier).filter(|identifier| series.admits(identifier)), visible, budget)
 }
 
 /// Lists identifiers in the order given, within `budget` tokens, leaving out those that can be read elsewhere.
@@ -34,4 +36,18 @@ pub fn list_within<'a>(ranked: impl Iterator<Item = &'a str>, visible: &[&str], 
         }
     }
     list.trim_start().to_owned()
+}
+
+/// Sorts a ranked list into a line for each kind, so that a reader knows where to look.
+pub fn by_kind(list: &str) -> String {
+    let kind = |identifier: &str| match identifier.bytes().filter(u8::is_ascii_digit).count() {
+        _ if identifier.contains(['/', '\\']) => "Paths and links",
+        3.. => "Ids",
+        _ => "Names",
+    };
+    let line = |label| {
+        let members: Vec<&str> = list.split_whitespace().filter(|identifier| kind(identifier) == label).collect();
+        (!members.is_empty()).then(|| format!("{label}: {}", members.join(" ")))
+    };
+    ["Paths and links", "Ids", "Names"].into_iter().filter_map(line).collect::<Vec<_>>().join("\n")
 }

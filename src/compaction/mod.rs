@@ -2,7 +2,8 @@
 //!
 //! Nothing here does IO or reads a clock.
 
-mod actions;
+pub mod authors;
+pub mod calls;
 mod commit;
 mod cut;
 mod digest;

@@ -7,9 +7,12 @@ use regex::Regex;
 
 use crate::tokens;
 
+/// Stands where some of a text is left out.
+pub const GAP: &str = " […] ";
+
 /// The start of any tag that a summary or a summariser's prompt uses.
 static OUR_TAGS: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?i-u)<(\s*/?\s*(?:conversation-summary|user-message|transcript|turn|earlier-summary|notes))")
+    Regex::new(r"(?i-u)<(\s*/?\s*(?:conversation-summary|user-message|program-message|recalled|transcript|turn|earlier-summary|notes))")
         .expect("the pattern compiles")
 });
 
@@ -31,11 +34,16 @@ pub fn unused_suffix<'a>(texts: impl Iterator<Item = &'a str>) -> String {
 
 /// The text if it has at most `most` tokens, and otherwise its two ends.
 pub fn clip(text: &str, most: u64) -> Cow<'_, str> {
-    const GAP: &str = " […] ";
     if tokens::head_within(text, most).len() == text.len() {
         return text.into();
     }
     let room = most.saturating_sub(3);
     let head = tokens::head_within(text, room * 3 / 4);
     format!("{head}{GAP}{}", tokens::tail_within(&text[head.len()..], room / 4)).into()
+}
+
+/// A text with its later lines indented and its blank ones gone, so that none can pass for the start of another entry.
+pub fn indented(text: &str) -> String {
+    let lines = text.split(['\n', '\r', '\u{b}', '\u{c}', '\u{85}', '\u{2028}', '\u{2029}']);
+    lines.filter(|line| !line.trim().is_empty()).collect::<Vec<_>>().join("\n  ")
 }

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use rustc_hash::FxHashMap;
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::context::Group;
 use crate::log::{Identifier, Message};
@@ -19,6 +20,7 @@ const FRESH_BONUS: f32 = 3.0;
 const FRESH_HALF_LIFE_GROUPS: f32 = 5.0;
 /// Older uses count for nothing, so a compaction of any length scans only this many groups.
 const GROUPS_SCANNED: usize = 2000;
+const MOST_OF_A_SERIES: usize = 12;
 const SCANNED_BYTES: usize = 1 << 20;
 
 /// Best first.
@@ -45,8 +47,33 @@ pub fn rank(carried: Vec<Identifier>, groups: &[Group]) -> Vec<Identifier> {
         |Identifier(text, score): &Identifier| score * identifiers::shape_weight(text) / (text.len() as f32).sqrt();
     let mut ranked: Vec<(f32, Identifier)> =
         scores.into_iter().map(|(text, score)| Identifier(text, score)).map(|entry| (worth(&entry), entry)).collect();
-    ranked.sort_unstable_by(|one, other| other.0.total_cmp(&one.0).then_with(|| one.1.0.cmp(&other.1.0)));
+    let best_first = |one: &(f32, Identifier), other: &(f32, Identifier)| other.0.total_cmp(&one.0).then_with(|| one.1.0.cmp(&other.1.0));
+    ranked.sort_unstable_by(best_first);
+    ranked.truncate(4 * MOST_KEPT);
+    let mut series = Series::default();
+    ranked.retain(|(_, Identifier(text, _))| series.admits(text));
     ranked.into_iter().take(MOST_KEPT).map(|(_, identifier)| identifier).collect()
+}
+
+/// Keeps a run of consecutive numbers, such as a page of invoices, from filling the index.
+#[derive(Default)]
+pub(super) struct Series(FxHashMap<(u64, u64), usize>);
+
+impl Series {
+    /// Whether there is room for one more among those that differ from it only in their last two digits, or only in a
+    /// random number at their end.
+    pub fn admits(&mut self, identifier: &str) -> bool {
+        let Some(last_digit) = identifier.rfind(|c: char| c.is_ascii_digit()) else { return true };
+        let stem = identifier.trim_end_matches(|c: char| c.is_ascii_hexdigit());
+        let key = if identifier.len() - stem.len() >= 12 {
+            (xxh3_64(stem.as_bytes()), identifier.len() as u64)
+        } else {
+            let before = &identifier[..last_digit];
+            let before = before.strip_suffix(|c: char| c.is_ascii_digit()).unwrap_or(before);
+            (xxh3_64(before.as_bytes()), xxh3_64(&identifier.as_bytes()[last_digit + 1..]))
+        };
+        *self.0.entry(key).and_modify(|members| *members += 1).or_insert(1) <= MOST_OF_A_SERIES
+    }
 }
 
 fn score_part(scores: &mut FxHashMap<String, f32>, message: &Message, part: &Part, recency: f32) {

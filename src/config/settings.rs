@@ -15,6 +15,8 @@ pub struct Settings {
     pub preset: Preset,
     /// How long Claude caches a prompt, by any route. By default `5m`. `off` leaves all cache markers to the host.
     pub cache: Option<Cache>,
+    /// Bring back what was said about the subject of a user's message, once that has left the prompt.
+    pub auto_recall: bool,
     /// The most characters of one injected file.
     pub bootstrap_max_chars: usize,
     /// The most characters of all injected files.
@@ -28,6 +30,7 @@ impl Default for Settings {
         Settings {
             preset: Preset::Default,
             cache: None,
+            auto_recall: true,
             bootstrap_max_chars: 20_000,
             bootstrap_total_max_chars: 60_000,
             compaction: CompactionSettings::default(),
@@ -89,11 +92,19 @@ pub struct CompactionSettings {
     pub identifier_policy: IdentifierPolicy,
     /// What the summariser is told about identifiers when `identifierPolicy` is `custom`.
     pub identifier_instructions: Option<String>,
+    /// Globs of the tools that change nothing. Any other tool is taken to, unless its name starts with a verb like `get`.
+    pub read_only_tools: Vec<String>,
     pub fallback: Fallback,
     /// Prepare the summary from 85% of the threshold. By default on, unless the summariser is local.
     pub ahead: Option<bool>,
     pub memory_flush: MemoryFlushSettings,
     pub server: ServerCompactionSettings,
+}
+
+impl CompactionSettings {
+    pub fn is_read_only(&self, tool: &str) -> bool {
+        any_matches(&self.read_only_tools, tool)
+    }
 }
 
 impl Default for CompactionSettings {
@@ -107,7 +118,8 @@ impl Default for CompactionSettings {
             timeout_seconds: 180.0,
             identifier_policy: IdentifierPolicy::Strict,
             identifier_instructions: None,
-            fallback: Fallback::Timeout,
+            read_only_tools: Vec::new(),
+ fallback: Fallback::Timeout,
             ahead: None,
             memory_flush: MemoryFlushSettings::default(),
             server: ServerCompactionSettings::default(),
@@ -222,9 +234,12 @@ pub struct ToolFilter {
 
 impl ToolFilter {
     pub fn admits(&self, tool: &str) -> bool {
-        let matches = |globs: &[String]| globs.iter().any(|glob| WildMatch::new_case_insensitive(glob).matches(tool));
-        (self.allow.is_empty() || matches(&self.allow)) && !matches(&self.deny)
+        (self.allow.is_empty() || any_matches(&self.allow, tool)) && !any_matches(&self.deny, tool)
     }
+}
+
+fn any_matches(globs: &[String], tool: &str) -> bool {
+    globs.iter().any(|glob| WildMatch::new_case_insensitive(glob).matches(tool))
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]

@@ -8,7 +8,7 @@ use super::turns;
 use super::{Cursor, Fixed, Group, Groups, Item, Rewriting, SignedReasoning, Topic, View};
 use crate::api::{Awaiting, Pending};
 use crate::log::{
-    Compaction, Decision, DecisionNo, Draft, Edit, Failure, Head, LearnedLimit, LiveLog, Logged, Mark, Message, Reason,
+    Compaction, Decision, DecisionNo, Draft, Edit, Failure, Head, LearnedLimit, LiveLog, Logged, Mark, Message, Reason, Recall,
     Rewrite, RewriteCause, Seq, UsageReport, Verdict,
 };
 use crate::message::json::Raw;
@@ -30,6 +30,8 @@ pub struct Context {
     pub json_bytes: usize,
     pub pinned: BTreeSet<Seq>,
     pub edits: BTreeMap<(Seq, usize), Edit>,
+    /// By the user's message that they come before.
+    pub recalls: BTreeMap<Seq, Arc<Recall>>,
     /// Each with its number and the last message before it.
     pub rewrites: Vec<(DecisionNo, Seq, Rewrite)>,
     /// The last usage report that was believed, and a later one that was not.
@@ -80,6 +82,7 @@ impl Context {
             json_bytes: 0,
             pinned: log.pinned.into_iter().collect(),
             edits: BTreeMap::new(),
+            recalls: BTreeMap::new(),
             rewrites: Vec::new(),
             trusted: None,
             doubted: None,
@@ -116,6 +119,7 @@ impl Context {
         let floor_before = self.floors();
         let first_edited = match &logged.decision {
             Decision::Shortening { edits, .. } => edits.iter().map(|edit| edit.seq).min(),
+            Decision::Recall(recall) => Some(recall.seq),
             _ => None,
         };
         let pins_before = self.pinned.len();
@@ -161,15 +165,20 @@ impl Context {
                 let fell_back = matches!(compaction.reason, Some(Reason::Timeout | Reason::SummarizerFailed));
                 let failures = if fell_back { std::mem::take(&mut self.since_compaction.failures) } else { Vec::new() };
                 self.edits.extend(compaction.kept_edits.iter().map(|edit| ((edit.seq, edit.part), edit.clone())));
+                self.recalls.clear();
                 self.summary = Some(Summary { no, time_ms, compaction });
                 self.since_compaction = SinceCompaction { failures, ..SinceCompaction::default() };
             }
-            Decision::Void { .. } => self.since_compaction = SinceCompaction::default(),
+            Decision::Void { .. } => (self.since_compaction, self.recalls) = Default::default(),
+            Decision::Recall(recall) => drop(self.recalls.insert(recall.seq, recall)),
             Decision::Draft(draft) => {
                 (self.since_compaction.draft, self.since_compaction.failures) = (Some(draft), Vec::new())
             }
             Decision::Mark { mark: Mark::Pinned, .. } => {}
-            Decision::Mark { seqs, .. } => self.drop_draft_covering(seqs.into_iter().min().unwrap_or(Seq::MAX)),
+            Decision::Mark { seqs, .. } => {
+                self.recalls.retain(|_, recall| recall.passages.iter().all(|passage| !seqs.contains(&passage.seq)));
+                self.drop_draft_covering(seqs.into_iter().min().unwrap_or(Seq::MAX));
+            }
             Decision::Rewind { to } => self.drop_draft_covering(to + 1),
             Decision::Shortening { edits, .. } => {
                 self.edits.extend(edits.into_iter().map(|edit| ((edit.seq, edit.part), edit)))
@@ -280,7 +289,12 @@ impl Context {
             }
             let Some(group) = self.groups.list.get(index) else { break };
             let previous = self.view.last_turn().filter(|_| index >= leading);
-            let items = if group.first_seq() < hidden { Vec::new() } else { renderer.group(group, previous) };
+            let recall = self.recalls.get(&group.first_seq()).filter(|recall| !recall.passages.is_empty());
+            let items = match recall {
+                _ if group.first_seq() < hidden => Vec::new(),
+                Some(recall) => renderer.after_recall(recall, group, previous),
+                None => renderer.group(group, previous),
+            };
             self.view.push_group(items);
         }
     }
@@ -438,7 +452,7 @@ impl Context {
         let awaiting = match last {
             _ if !call_ids.is_empty() => Awaiting::Tools,
             Some(group) if group.ends_turn() => Awaiting::User,
-            None if self.compaction().is_none_or(|compaction| compaction.ledger.unanswered.is_empty()) => {
+            None if self.compaction().is_none_or(|compaction| !compaction.ledger.has_open_request()) => {
                 Awaiting::User
             }
             _ => Awaiting::Model,

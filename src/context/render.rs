@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::groups::{Answer, Call};
 use super::turns;
 use super::{Fixed, Group};
-use crate::log::{Edit, Message, Seq};
+use crate::log::{Edit, Message, Recall, Seq};
 use crate::message::json::{Raw, reparse, to_raw};
 use crate::message::{self, Alternation, Change, Kind, Media, Part, Role, Rules, Seal};
 use crate::models::Vendor;
@@ -123,6 +123,15 @@ impl Renderer<'_> {
         } else {
             renderer.single(group, previous)
         }
+    }
+
+    /// A user's message, with what was recalled for it before it.
+    pub fn after_recall(&self, recall: &Recall, group: &Group, previous: Option<&Item>) -> Vec<Item> {
+        let recalled = Item::written(self.fixed, &recall.text(), None, Topic::Summary, Size::of_text(recall.tokens()));
+        let mut items = Vec::from_iter(turns::filler_between(self.fixed, &self.rules, previous, &recalled));
+        let own = self.group(group, Some(&recalled));
+        items.extend([recalled].into_iter().chain(own));
+        items
     }
 
     /// A reply and its results.

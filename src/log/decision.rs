@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{DecisionNo, Ledger, Seq};
+use super::{DecisionNo, Ledger, Recall, Seq, is_zero};
 use crate::message::Format;
 use crate::models::ErrorClass;
 use crate::tokens::{self, Calibration, Size};
@@ -37,6 +37,7 @@ pub enum Decision {
         edits: Vec<Edit>,
     },
     Rewrite(Rewrite),
+    Recall(Arc<Recall>),
     Mark {
         seqs: Vec<Seq>,
         mark: Mark,
@@ -74,6 +75,7 @@ impl Decision {
             Decision::Draft(_) => DecisionKind::Draft,
             Decision::Shortening { .. } => DecisionKind::Shortening,
             Decision::Rewrite(_) => DecisionKind::Rewrite,
+            Decision::Recall(_) => DecisionKind::Recall,
             Decision::Mark { .. } => DecisionKind::Mark,
             Decision::Rewind { .. } => DecisionKind::Rewind,
             Decision::Usage(report) if report.verdict == Verdict::Trusted => DecisionKind::Usage,
@@ -95,6 +97,7 @@ pub enum DecisionKind {
     Draft,
     Shortening,
     Rewrite,
+    Recall,
     Mark,
     Rewind,
     Usage,
@@ -114,6 +117,7 @@ impl DecisionKind {
             DecisionKind::Draft => "draft",
             DecisionKind::Shortening => "shortening",
             DecisionKind::Rewrite => "rewrite",
+            DecisionKind::Recall => "recall",
             DecisionKind::Mark => "mark",
             DecisionKind::Rewind => "rewind",
             DecisionKind::Usage => "usage",
@@ -302,22 +306,22 @@ pub enum ShorteningCause {
 }
 
 /// A part of a message, shown as its first `head` and last `tail` bytes around a note, without its media.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Edit {
     pub seq: Seq,
     pub part: usize,
     pub head: usize,
     pub tail: usize,
     pub note: String,
+    /// What is shown after the note, where the two ends would not be the best part.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub excerpt: String,
     /// What the part takes afterwards: its text, and the media that its shape made it keep.
     pub tokens: u64,
     #[serde(default, skip_serializing_if = "is_zero")]
     pub media_tokens: u64,
 }
 
-fn is_zero(number: &u64) -> bool {
-    *number == 0
-}
 
 impl Edit {
     pub fn size(&self) -> Size {
@@ -327,11 +331,11 @@ impl Edit {
     pub fn apply(&self, text: &str) -> String {
         let head = text.get(..self.head).unwrap_or_default();
         let tail = text.get(text.len().saturating_sub(self.tail)..).unwrap_or_default();
-        [head, &self.note, tail].into_iter().filter(|piece| !piece.is_empty()).collect::<Vec<_>>().join("\n")
+        [head, &self.note, &self.excerpt, tail].into_iter().filter(|piece| !piece.is_empty()).collect::<Vec<_>>().join("\n")
     }
 
     pub fn clears(&self) -> bool {
-        self.head == 0 && self.tail == 0
+        self.head == 0 && self.tail == 0 && self.excerpt.is_empty()
     }
 }
 

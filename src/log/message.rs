@@ -20,7 +20,7 @@ pub struct Message {
     pub facts: ReplyFacts,
 }
 
-/// What the host told us about a reply, beside the message itself.
+/// What the host told us about a message, beside the message itself.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ReplyFacts {
@@ -29,6 +29,9 @@ pub struct ReplyFacts {
     /// It answers a prompt that ended with another reply, so it is not that reply's next item.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub starts_reply: bool,
+    /// It is in the user's role, but the host wrote it.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub from_host: bool,
     /// What its reasoning was billed as, which the visible text does not show.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reasoning_tokens: Option<u64>,

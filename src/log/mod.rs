@@ -3,11 +3,14 @@
 //! These types are the stored format. A field may be added with a default; any other change needs a migration.
 
 mod decision;
+mod first_ledger;
 mod ledger;
 mod message;
+mod recall;
 
 pub use decision::*;
 pub use ledger::*;
+pub use recall::{Passage, Recall};
 pub use message::{Message, ReplyFacts, count_part, read_parts};
 
 /// A message's number in its session, from 1.
@@ -41,4 +44,8 @@ pub struct LiveLog {
 pub enum Order {
     NewestFirst,
     OldestFirst,
+}
+
+fn is_zero(number: &u64) -> bool {
+    *number == 0
 }

@@ -261,7 +261,7 @@ pub(super) fn tool_list(tools: &Value) -> Result<&Vec<Value>, String> {
     list.ok_or_else(|| "must be an array of objects".to_owned())
 }
 
-/// What stands for a call's arguments where any object will do.
+/// What stands for a call's arguments where any object will do. The text may itself be such an object.
 pub(super) fn shortened_arguments(text: &str) -> Value {
-    json!({"shortened": text})
+    serde_json::from_str(text).ok().filter(Value::is_object).unwrap_or_else(|| json!({"shortened": text}))
 }

@@ -2,10 +2,13 @@
 //!
 //! Nothing here does IO or reads a clock.
 
+pub mod auto_recall;
 pub mod back_off;
 pub mod drafts;
+mod excerpt;
 mod media;
 mod next_step;
+mod outdated;
 mod prepare;
 pub mod prune;
 pub mod recovery;

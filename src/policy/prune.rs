@@ -1,5 +1,6 @@
 //! Prunes old tool results and images. It costs the provider's cache, so it waits until that has expired anyway.
 
+use super::outdated::Outdated;
 use super::shorten::{Candidate, candidates, shortening};
 use crate::context::{Budget, Context, Group, Meter, Topic};
 use crate::log::{Decision, Edit, ShorteningCause};
@@ -12,6 +13,8 @@ const PROTECTED_REPLIES: usize = 3;
 const TRIMMED_ABOVE_CHARACTERS: usize = 4000;
 const KEPT_AT_EACH_END: usize = 1500;
 const IDENTIFIER_TOKENS: u64 = 60;
+/// A smaller gain is not worth a note in the prompt.
+const LEAST_SAVING: u64 = 30;
 
 pub fn is_due(context: &Context, meter: &Meter, budget: &Budget, now_ms: u64) -> bool {
     context.fixed.prunes_automatically()
@@ -19,13 +22,28 @@ pub fn is_due(context: &Context, meter: &Meter, budget: &Budget, now_ms: u64) ->
         && meter.total(context) >= budget.window * TRIM_FROM_PERCENT / 100
 }
 
-/// One round: trims every large old result, and from half the window on clears them, oldest first.
-pub fn round(context: &Context, meter: &Meter, budget: &Budget) -> Option<Decision> {
+/// One round: takes what is outdated, trims every large old result, and from half the window on clears them, oldest
+/// first. A round that nobody `asked` for ends after the first step if that was enough.
+pub fn round(context: &Context, meter: &Meter, budget: &Budget, asked: bool) -> Option<Decision> {
     let settings = &context.fixed.settings.context_pruning;
     let mut replies = context.groups().iter().enumerate().rev().filter(|(_, group)| group.role() == Role::Assistant);
     let (first_protected, _) = replies.nth(PROTECTED_REPLIES - 1)?;
     let last_answer = context.groups().iter().rposition(Group::ends_turn).unwrap_or(0);
     let mut old = candidates(context, meter, 0);
+    let tokens_of = |edit: &Edit| meter.of(edit.size());
+    let mut total = meter.total(context);
+    let mut safe_edits = Vec::new();
+    let outdated = Outdated::new(context);
+    old.retain(|candidate| {
+        let edit = (candidate.group < first_protected).then(|| outdated.edit(candidate)).flatten();
+        let Some(edit) = edit.filter(|edit| tokens_of(edit) + LEAST_SAVING < candidate.tokens) else { return true };
+        total = total.saturating_sub(candidate.tokens - tokens_of(&edit));
+        safe_edits.push(edit);
+        false
+    });
+    if !asked && total < budget.window * TRIM_FROM_PERCENT / 100 {
+        return shortening(ShorteningCause::Prune, safe_edits);
+    }
     old.retain(|candidate| {
         let part = &candidate.message.parts()[candidate.part];
         // An image in a request that is still open is part of that request.
@@ -36,8 +54,6 @@ pub fn round(context: &Context, meter: &Meter, budget: &Budget) -> Option<Decisi
             && if let Topic::Result(tool) = candidate.topic { settings.tools.admits(tool) } else { is_old_image }
     });
 
-    let tokens_of = |edit: &Edit| meter.of(edit.size());
-    let mut total = meter.total(context);
     let mut edits: Vec<Option<Edit>> = Vec::new();
     for candidate in &old {
         let is_as_short = |edit: &Edit| {
@@ -62,7 +78,7 @@ pub fn round(context: &Context, meter: &Meter, budget: &Budget) -> Option<Decisi
             *edit = Some(stub);
         }
     }
-    shortening(ShorteningCause::Prune, edits.into_iter().flatten().collect())
+    shortening(ShorteningCause::Prune, safe_edits.into_iter().chain(edits.into_iter().flatten()).collect())
 }
 
 fn trimmed(candidate: &Candidate) -> Option<Edit> {
@@ -95,7 +111,7 @@ mod tests {
         ] {
             let context = context(setup(GPT, window), tool_loop(steps, tokens));
             let (meter, budget) = measures(&context);
-            let edits = match round(&context, &meter, &budget) {
+            let edits = match round(&context, &meter, &budget, true) {
                 Some(Decision::Shortening { edits, .. }) => edits,
                 _ => Vec::new(),
             };

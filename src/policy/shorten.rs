@@ -1,12 +1,14 @@
-//! Shortens single parts to their two ends and a handle: the cap on one result, and the last resort when a prompt is still too large.
+//! Shortens single parts to their best lines and a handle: the cap on one result, and the last resort when a prompt is still too large.
 
 use std::cell::OnceCell;
 use std::rc::Rc;
 
 use serde_json::Value;
 
+use super::excerpt;
+use crate::compaction::calls::ToolCall;
 use crate::compaction::index;
-use crate::context::{Context, Fixed, Meter, Portion, Topic};
+use crate::context::{Call, Context, Group, Meter, Portion, Topic};
 use crate::log::{Decision, Edit, Message, Seq, ShorteningCause, count_part};
 use crate::message::json::reparse;
 use crate::message::{self, Kind, Role};
@@ -30,7 +32,7 @@ pub(super) struct Candidate<'a> {
     /// What it takes now, in the model's tokens, without its framing.
     pub tokens: u64,
     pub portion: &'a Portion,
-    fixed: &'a Fixed,
+    context: &'a Context,
     /// The message's JSON, parsed when one of its parts first needs it.
     json: Rc<OnceCell<Value>>,
 }
@@ -60,14 +62,14 @@ pub(super) fn candidates<'a>(context: &'a Context, meter: &Meter, first_group: u
                 topic: &portion.topic,
                 tokens,
                 portion,
-                fixed: &context.fixed,
+                context,
                 json: current.1.clone(),
             })
         })
         .collect()
 }
 
-impl Candidate<'_> {
+impl<'a> Candidate<'a> {
     pub fn text(&self) -> &str {
         &self.message.parts()[self.part].text
     }
@@ -84,45 +86,60 @@ impl Candidate<'_> {
 
     /// Keeps `head` and `tail`, which are the two ends of its text, and up to `identifier_tokens` of what lay between.
     pub fn edit(&self, head: &str, tail: &str, identifier_tokens: u64) -> Edit {
-        let (part, seq) = (&self.message.parts()[self.part], self.message.seq);
-        let hidden = &part.text[head.len()..part.text.len() - tail.len()];
+        let hidden = &self.text()[head.len()..self.text().len() - tail.len()];
+        let note = self.note(hidden.chars().count(), hidden, &[head, tail], identifier_tokens);
+        self.counted(Edit { head: head.len(), tail: tail.len(), note, ..self.blank_edit() })
+    }
+
+    /// Shows `excerpt` in place of its text, after `note`.
+    pub fn replaced(&self, note: String, excerpt: String) -> Edit {
+        self.counted(Edit { note, excerpt, ..self.blank_edit() })
+    }
+
+    fn blank_edit(&self) -> Edit {
+        Edit { seq: self.message.seq, part: self.part, ..Edit::default() }
+    }
+
+    /// Says what is left out, and lists the identifiers of `hidden` that are not `shown`.
+    fn note(&self, lost_characters: usize, hidden: &str, shown: &[&str], identifier_tokens: u64) -> String {
         let subject = match self.topic {
             Topic::Result(tool) => format!("this {} result", text::one_line(tool, 64)),
             Topic::Call(_) => "these arguments".to_owned(),
             _ => "this message".to_owned(),
         };
-        let characters =
-            (!hidden.is_empty()).then(|| format!("{} characters", thousands(hidden.chars().count() as u64)));
-        let media = match part.media.as_slice() {
+        let characters = (lost_characters > 0).then(|| format!("{} characters", thousands(lost_characters as u64)));
+        let media = match self.message.parts()[self.part].media.as_slice() {
             [] => None,
             [only] => Some(format!("an attachment ({only})")),
             several => Some(format!("{} attachments", several.len())),
         };
         let lost = [characters, media].into_iter().flatten().collect::<Vec<_>>().join(" and ");
         let scanned = &hidden[..hidden.floor_char_boundary(SCANNED_BYTES)];
-        let mentions = match index::most_useful(scanned, &[head, tail], identifier_tokens) {
+        let mentions = match index::most_useful(scanned, shown, identifier_tokens) {
             list if list.is_empty() => list,
             list => format!(" It mentions: {list}"),
         };
-        let note = format!("[Left out to save room: {lost} of {subject}. The original is #{seq}.{mentions}]");
-        self.counted(Edit {
-            seq,
-            part: self.part,
-            head: head.len(),
-            tail: tail.len(),
-            note,
-            tokens: 0,
-            media_tokens: 0,
-        })
+        format!("[Left out to save room: {lost} of {subject}. The original is #{}.{mentions}]", self.message.seq)
+    }
+
+    /// The call that it is, or is the result of.
+    pub fn call(&self) -> Option<&'a Call> {
+        let place = (self.message.seq, self.part);
+        let Group { calls, answers, .. } = &self.context.groups()[self.group];
+        if matches!(self.topic, Topic::Call(_)) {
+            return calls.get(calls.binary_search_by_key(&place, |call| (call.message.seq, call.part)).ok()?);
+        }
+        let results = &answers[answers.binary_search_by_key(&place.0, |answer| answer.message.seq).ok()?].results;
+        calls.get(results[results.binary_search_by_key(&place.1, |&(part, _)| part).ok()?].1)
     }
 
     /// Fills in an edit's size by making it, and reading what comes of it. Some shapes keep much of what they had.
     fn counted(&self, edit: Edit) -> Edit {
         let text = edit.apply(self.text());
         let json = self.json.get_or_init(|| reparse(&self.message.json));
-        let after = message::part_after(self.fixed.dialect(), json, &self.message.parsed, self.part, &text);
+        let after = message::part_after(self.context.fixed.dialect(), json, &self.message.parsed, self.part, &text);
         let after = after.as_ref().unwrap_or(&self.message.parts()[self.part]);
-        Edit { tokens: count_part(after), media_tokens: self.fixed.media_tokens(after), ..edit }
+        Edit { tokens: count_part(after), media_tokens: self.context.fixed.media_tokens(after), ..edit }
     }
 
     /// What the part takes of the request's body.
@@ -139,9 +156,21 @@ impl Candidate<'_> {
     /// An edit that leaves about `tokens` of the model's.
     fn edit_within(&self, meter: &Meter, tokens: u64) -> Edit {
         let room = meter.scale.text_within(tokens).saturating_sub(NOTE_TOKENS);
+        if let Some(excerpt) = self.is_output().then(|| excerpt::of(self.text(), room * 95 / 100, self.is_files_content())).flatten() {
+            let lost = self.text().chars().count().saturating_sub(excerpt.chars().count()).max(1);
+            let identifier_tokens = room.saturating_sub(tokens::count(&excerpt)).min(1000);
+            return self.replaced(self.note(lost, self.text(), &[&excerpt], identifier_tokens), excerpt);
+        }
         let head = tokens::head_within(self.text(), room * 55 / 100);
         let tail = tokens::tail_within(&self.text()[head.len()..], room * 30 / 100);
+        // Half a line of source code would pass for a whole one.
+        let head = head.rsplit_once('\n').map(|(lines, _)| lines).filter(|lines| lines.len() * 2 > head.len()).unwrap_or(head);
+        let tail = tail.split_once('\n').map(|(_, lines)| lines).filter(|lines| lines.len() * 2 > tail.len()).unwrap_or(tail);
         self.edit(head, tail, (room * 15 / 100).min(1000))
+    }
+
+    fn is_files_content(&self) -> bool {
+        self.call().is_some_and(|call| ToolCall::read(call, &self.context.fixed.settings.compaction).shows_files())
     }
 }
 
@@ -170,13 +199,7 @@ pub fn cap(context: &Context, meter: &Meter, threshold: u64, first_group: usize)
 
 /// Shortens what a compaction has to keep until it is under `threshold`, in the order that does the least harm.
 pub fn last_resort(context: &Context, meter: &Meter, threshold: u64) -> Option<Decision> {
-    let is_finished_call = |candidate: &Candidate| {
-        let calls = &context.groups()[candidate.group].calls;
-        let place = (candidate.message.seq, candidate.part);
-        calls
-            .binary_search_by_key(&place, |call| (call.message.seq, call.part))
-            .is_ok_and(|at| calls[at].result.is_some())
-    };
+    let is_finished_call = |candidate: &Candidate| matches!(candidate.topic, Topic::Call(_)) && candidate.call().is_some_and(|call| call.result.is_some());
     let stages: [&dyn Fn(&Candidate) -> bool; 4] = [
         &|candidate| candidate.is_output(),
         &is_finished_call,

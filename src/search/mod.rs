@@ -1,6 +1,8 @@
 //! The rules of search: which terms a text has, how messages rank, and what is quoted of them.
 
 pub mod answers;
+mod dates;
+mod passages;
 mod query;
 mod ranking;
 mod snippet;
@@ -10,6 +12,7 @@ mod terms;
 pub use query::Query;
 pub use ranking::{Posting, Ranking};
 pub use snippet::Snippet;
-pub use terms::{Document, Term};
+pub use terms::{Document, Shape, Term};
+pub use passages::Recalling;
 
 pub use strategy::{Corpus, Found, find};

@@ -4,14 +4,18 @@ use std::cmp::Reverse;
 
 use memchr::memmem::Finder;
 
-use super::terms::{Term, each_word, term};
+use super::dates;
+use super::terms::{Term, term};
 use crate::api::{Error, Result};
+use crate::text::words::each_word;
 
 const MOST_CHARACTERS: usize = 2000;
 
 pub struct Query {
     pub exact: String,
     pub terms: Vec<Term>,
+    /// The terms of the date that it names, if any.
+    pub date_terms: Vec<Term>,
     /// The pieces of `exact` that JSON writes as they are.
     plain_pieces: Vec<Finder<'static>>,
 }
@@ -31,7 +35,7 @@ impl Query {
         terms.dedup();
         let pieces = exact.split(|c: char| !c.is_ascii_alphanumeric() && !" _.-".contains(c));
         let plain_pieces = pieces.filter(|piece| !piece.is_empty()).map(|piece| Finder::new(piece).into_owned());
-        Ok(Query { exact: exact.to_owned(), terms, plain_pieces: plain_pieces.collect() })
+        Ok(Query { exact: exact.to_owned(), terms, date_terms: dates::named_in(exact), plain_pieces: plain_pieces.collect() })
     }
 
     /// Whether this is a path, symbol or id, for which a near miss is of no use beside an exact match.

@@ -3,88 +3,117 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use super::terms::Shape;
 use crate::log::Seq;
 
-/// A subject goes on for a while, so a message gains from matches up to this many messages away.
+/// What a term is worth to the messages from two before its own to two after it. An answer often leaves out the words
+/// of the question before it.
+const NEARBY_SHARES: [f32; 5] = [0.4, 0.4, 1.0, 0.6, 0.4];
+/// A subject goes on for a while, so a message also gains from all matches up to this many messages away.
 const REACH: usize = 8;
-/// What a match in the next message is worth, and how that fades with each further one.
-const NEIGHBOUR_SHARE: f32 = 0.3;
+/// What such a match in the next message is worth, and how that fades with each further one.
+const SUBJECT_SHARE: f32 = 0.25;
 const FADING: f32 = 0.8;
-/// What is left of a message's score for each better hit within reach, so that the hits show different places.
+/// The first few hits show different places: each better one within reach leaves this much of a message's score.
 const CROWDED_SHARE: f32 = 0.6;
+const SPREAD_HITS: usize = 5;
 /// A match in a message of this many words counts half. A huge one holds most words by chance.
 const HALVING_WORDS: f32 = 500.0;
+/// Only the messages with the best matches of their own and their neighbours' are scored in full.
+const MOST_CANDIDATES: usize = 1000;
 
 /// A message that has a term.
 #[derive(Debug, Clone, Copy)]
 pub struct Posting {
     pub seq: Seq,
-    /// As in [`Document`](super::Document).
-    pub size: u8,
+    pub shape: Shape,
 }
 
 pub struct Ranking {
-    /// By seq, what each message's own words are worth.
+    /// By seq, what each message's own terms are worth, and what they are worth with those that it borrows.
     own: Vec<f32>,
+    with_nearby: Vec<f32>,
+    /// By seq, the best that the term in hand offers. It is all zeros between two terms.
+    offers: Vec<f32>,
+    /// The messages that have any term.
+    matching: Vec<Posting>,
     /// How much each term tells, in the order added.
     pub weights: Vec<f32>,
 }
 
 impl Ranking {
     pub fn new(last_seq: Seq) -> Ranking {
-        Ranking { own: vec![0.0; last_seq as usize + 1], weights: Vec::new() }
+        let zeros = || vec![0.0; last_seq as usize + NEARBY_SHARES.len()];
+        Ranking { own: zeros(), with_nearby: zeros(), offers: zeros(), matching: Vec::new(), weights: Vec::new() }
     }
 
-    /// Adds a term by its postings, which are all of those from message `since` on.
-    pub fn add(&mut self, postings: &[Posting], since: Seq) {
-        let (messages, holders) = ((self.own.len() - since as usize) as f32, postings.len() as f32);
+    /// Adds a term by its postings, which are all of those among so many `messages`. A date is not lent to neighbours.
+    pub fn add(&mut self, postings: &[Posting], messages: u64, is_lent: bool) {
         // BM25's inverse document frequency.
-        let weight = ((messages + 1.0) / (holders + 0.5)).ln();
+        let weight = ((messages as f32 + 1.0) / (postings.len() as f32 + 0.5)).ln();
+        let nearby = |seq: Seq| {
+            let shares = NEARBY_SHARES.into_iter().enumerate().filter(move |&(_, share)| is_lent || share == 1.0);
+            shares.filter_map(move |(offset, share)| Some(((seq as usize + offset).checked_sub(2)?, share)))
+        };
         for posting in postings {
-            if let Some(own) = self.own.get_mut(posting.seq as usize) {
-                *own += weight / (1.0 + (1 << posting.size) as f32 / HALVING_WORDS).sqrt();
+            let value = weight / (1.0 + posting.shape.words() as f32 / HALVING_WORDS).sqrt();
+            if self.own[posting.seq as usize] == 0.0 {
+                self.matching.push(*posting);
             }
+            self.own[posting.seq as usize] += value;
+            for (seq, share) in nearby(posting.seq) {
+                self.offers[seq] = self.offers[seq].max(value * share);
+            }
+        }
+        for (seq, _) in postings.iter().flat_map(|posting| nearby(posting.seq)) {
+            self.with_nearby[seq] += std::mem::take(&mut self.offers[seq]);
         }
         self.weights.push(weight);
     }
 
-    /// Keeps a message from being a hit, and from helping its neighbours.
-    pub fn remove(&mut self, seq: Seq) {
-        if let Some(own) = self.own.get_mut(seq as usize) {
-            *own = 0.0;
-        }
+    pub fn is_empty(&self) -> bool {
+        self.matching.is_empty()
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.own.iter().all(|&own| own == 0.0)
+    /// The weight of the question's terms that a message and its neighbours have.
+    pub fn matched_weight(&self, seq: Seq) -> f32 {
+        self.with_nearby.get(seq as usize).copied().unwrap_or(0.0)
     }
 
     pub fn score(&self, seq: Seq) -> f32 {
         let own = |seq: usize| self.own.get(seq).copied().unwrap_or(0.0);
-        let (seq, mut share) = (seq as usize, NEIGHBOUR_SHARE);
-        let mut nearby = 0.0;
+        let (mut subject, mut share) = (0.0, SUBJECT_SHARE);
         for distance in 1..=REACH {
-            nearby += share * (own(seq.saturating_sub(distance)) + own(seq + distance));
+            subject += share * (own((seq as usize).saturating_sub(distance)) + own(seq as usize + distance));
             share *= FADING;
         }
         // The cap keeps a run of weak matches from burying one strong match.
-        own(seq) + nearby.min(own(seq))
+        self.matched_weight(seq) + subject.min(self.matched_weight(seq))
     }
 
     /// The best messages with their scores, the newer first among equals.
     pub fn best(&self, limit: usize) -> Vec<(Seq, f32)> {
         // Positive floats are in the order of their bits.
-        let entry =
-            |seq: Seq, crowd: i32| ((self.score(seq) * CROWDED_SHARE.powi(crowd)).to_bits(), seq, Reverse(crowd));
-        let matching = (0..).zip(&self.own).filter(|&(_, &own)| own > 0.0);
-        let mut waiting: BinaryHeap<_> = matching.map(|(seq, _)| entry(seq, 0)).collect();
+        let mut candidates: Vec<_> = self.matching.iter().map(|it| Reverse((self.matched_weight(it.seq).to_bits(), it.seq))).collect();
+        if candidates.len() > MOST_CANDIDATES {
+            candidates.select_nth_unstable(MOST_CANDIDATES);
+            candidates.truncate(MOST_CANDIDATES);
+        }
+        let entry = |seq: Seq, crowd: i32| ((self.score(seq) * CROWDED_SHARE.powi(crowd)).to_bits(), seq, Reverse(crowd));
+        let mut waiting: BinaryHeap<_> = candidates.iter().map(|&Reverse((_, seq))| entry(seq, 0)).collect();
         let mut best: Vec<(Seq, f32)> = Vec::new();
-        while let Some((score, seq, Reverse(counted))) = waiting.pop().filter(|_| best.len() < limit) {
+        while best.len() < limit.min(SPREAD_HITS)
+            && let Some((score, seq, Reverse(counted))) = waiting.pop()
+        {
             match best.iter().filter(|(hit, _)| hit.abs_diff(seq) <= REACH as u64).count() as i32 {
                 crowd if crowd == counted => best.push((seq, f32::from_bits(score))),
                 crowd => waiting.push(entry(seq, crowd)),
             }
         }
+        let mut rest: BinaryHeap<_> = waiting.into_iter().map(|(_, seq, _)| entry(seq, 0)).collect();
+        let ceiling = best.last().map_or(0.0, |&(_, score)| score);
+        let next = || rest.pop().map(|(score, seq, _)| (seq, f32::from_bits(score).min(ceiling)));
+        best.extend(std::iter::from_fn(next).take(limit - best.len()));
         best
     }
 }

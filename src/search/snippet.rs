@@ -5,7 +5,8 @@ use std::collections::VecDeque;
 use rustc_hash::FxHashMap;
 
 use super::Query;
-use super::terms::{MOST_WORDS, each_word, term};
+use super::terms::{MOST_WORDS, term};
+use crate::text::words::each_word;
 use crate::text::{head, tail};
 
 const CHARACTERS: usize = 300;

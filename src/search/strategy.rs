@@ -5,8 +5,7 @@ use std::ops::RangeInclusive;
 
 use super::{Posting, Query, Ranking, Snippet, Term, answers};
 use crate::api::{Hit, Result};
-use crate::log::{Order, Seq};
-use crate::message::Parsed;
+use crate::log::{Message, Order, Seq};
 
 /// A question's terms share this many postings. A term with more than its share counts in its newest messages only.
 const MOST_POSTINGS: usize = 120_000;
@@ -29,11 +28,11 @@ pub trait Corpus {
     /// Visits the JSON of each message, newest first.
     fn each_json(&self, seqs: RangeInclusive<Seq>, visit: impl FnMut(Seq, &[u8]) -> Result<bool>) -> Result<()>;
 
-    /// The messages that are excluded or rewound.
+    /// The messages that are excluded or rewound, in order.
     fn hidden(&self) -> Result<Vec<Seq>>;
 
     /// A message, unless it is hidden.
-    fn shown_message(&self, seq: Seq) -> Result<Option<Parsed>>;
+    fn shown_message(&self, seq: Seq) -> Result<Option<Message>>;
 }
 
 pub struct Found {
@@ -45,6 +44,32 @@ pub struct Found {
 /// The best `limit` hits, best first.
 pub fn find(corpus: &impl Corpus, query: &Query, limit: usize) -> Result<Vec<Found>> {
     Search { corpus, query, limit, found: Vec::new() }.run()
+}
+
+/// Ranks the shown messages that `counts` admits. The question's terms share `most_postings`.
+pub(super) fn rank(corpus: &impl Corpus, query: &Query, most_postings: usize, counts: impl Fn(&Posting) -> bool) -> Result<Ranking> {
+    let (last_seq, hidden) = (corpus.last_seq(), corpus.hidden()?);
+    let share = most_postings / (query.terms.len() + query.date_terms.len()).max(1);
+    let mut ranking = Ranking::new(last_seq);
+    for (terms, is_lent) in [(&query.terms, true), (&query.date_terms, false)] {
+        for term in terms.chunks(1) {
+            let mut postings = postings(corpus, term, share)?;
+            let since = postings.get(share - 1).map_or(1, |oldest| oldest.seq);
+            postings.retain(|posting| counts(posting) && hidden.binary_search(&posting.seq).is_err());
+            ranking.add(&postings, last_seq + 1 - since, is_lent);
+        }
+    }
+    Ok(ranking)
+}
+
+/// The newest messages that have all of `terms`.
+fn postings(corpus: &impl Corpus, terms: &[Term], most: usize) -> Result<Vec<Posting>> {
+    let mut postings = Vec::new();
+    corpus.each_holder(terms, Order::NewestFirst, |posting| {
+        postings.push(posting);
+        Ok(postings.len() < most)
+    })?;
+    Ok(postings)
 }
 
 struct Search<'a, C> {
@@ -80,24 +105,7 @@ impl<C: Corpus> Search<'_, C> {
     }
 
     fn rank(&self) -> Result<Ranking> {
-        let mut ranking = Ranking::new(self.corpus.last_seq());
-        for term in self.query.terms.chunks(1) {
-            let share = MOST_POSTINGS / self.query.terms.len();
-            let postings = self.postings(term, share)?;
-            ranking.add(&postings, postings.get(share - 1).map_or(1, |oldest| oldest.seq));
-        }
-        self.corpus.hidden()?.into_iter().for_each(|seq| ranking.remove(seq));
-        Ok(ranking)
-    }
-
-    /// The newest messages that have all of `terms`.
-    fn postings(&self, terms: &[Term], most: usize) -> Result<Vec<Posting>> {
-        let mut postings = Vec::new();
-        self.corpus.each_holder(terms, Order::NewestFirst, |posting| {
-            postings.push(posting);
-            Ok(postings.len() < most)
-        })?;
-        Ok(postings)
+        rank(self.corpus, self.query, MOST_POSTINGS, |_| true)
     }
 
     /// Adds the messages that mention an identifier. If there are too many, it takes the latest and the earliest, which
@@ -119,7 +127,7 @@ impl<C: Corpus> Search<'_, C> {
     /// Most identifiers have one rare word, whose few messages are quicker to check than all the words are to look up.
     fn telling_terms(&self) -> Result<Vec<Term>> {
         for term in self.query.likely_rarest().chunks(1).take(RARE_TRIES) {
-            if self.postings(term, RARE_MESSAGES)?.len() < RARE_MESSAGES {
+            if postings(self.corpus, term, RARE_MESSAGES)?.len() < RARE_MESSAGES {
                 return Ok(term.to_vec());
             }
         }
@@ -127,7 +135,7 @@ impl<C: Corpus> Search<'_, C> {
     }
 
     fn add_exact_wordings(&mut self, ranking: &Ranking) -> Result<()> {
-        let holders = self.postings(&self.query.terms, MOST_CHECKED)?;
+        let holders = postings(self.corpus, &self.query.terms, MOST_CHECKED)?;
         let mut scored: Vec<_> = holders.iter().map(|holder| (holder.seq, ranking.score(holder.seq))).collect();
         scored.sort_by(|a, b| b.1.total_cmp(&a.1));
         for (seq, score) in scored {
@@ -162,7 +170,7 @@ impl<C: Corpus> Search<'_, C> {
 
     /// Every hit is made here, and never of a message that is excluded or rewound.
     fn hit(&self, seq: Seq, quote: impl FnOnce(&str) -> Option<Snippet>) -> Result<Option<Hit>> {
-        let Some(parsed) = self.corpus.shown_message(seq)? else { return Ok(None) };
+        let Some(Message { parsed, .. }) = self.corpus.shown_message(seq)? else { return Ok(None) };
         let role = parsed.speaker().name();
         Ok(quote(&answers::searchable(&parsed)).map(|Snippet { text, offset }| Hit {
             seq,

@@ -5,7 +5,11 @@ use std::sync::LazyLock;
 use rust_stemmers::{Algorithm, Stemmer};
 use rustc_hash::FxHashSet;
 use unicode_normalization::UnicodeNormalization;
-use unicode_normalization::char::is_combining_mark;
+
+use super::{answers, dates};
+use crate::log::{Message, day_of};
+use crate::message::{Kind, Role};
+use crate::text::words::{LONGEST_WORD, each_word, is_unspaced};
 
 /// A word without its case, accents and English ending; or one or two characters of a script without spaces.
 pub type Term = String;
@@ -15,20 +19,39 @@ const STOP_WORDS: &str = "a about also am an and any are as at be because been b
     doing for from had has have having he her him his how i if in into is it its just ll m me my of on or our re s she \
     should so some t than that the their them then there these they this those to us ve was we were what when where \
     which while who whom whose why will with would you your";
-/// Anything longer is an id, which has no ending to remove.
-const LONGEST_WORD: usize = 40;
 /// So many different words of one message are indexed, and as many numbers. This bounds the memory and the write.
 pub(super) const MOST_WORDS: usize = 100_000;
 
 /// A message as the index knows it.
 pub struct Document {
     pub terms: FxHashSet<Term>,
-    /// The binary logarithm of its number of words, at most 15.
-    pub size: u8,
+    pub shape: Shape,
+}
+
+/// Four bits that the index keeps with each message: whether the user or the assistant speaks in it, and its size.
+#[derive(Debug, Clone, Copy)]
+pub struct Shape(pub u8);
+
+impl Shape {
+    const SPOKEN: u8 = 8;
+
+    /// Each size has four times the words of the one before.
+    fn new(is_spoken: bool, words: usize) -> Shape {
+        Shape((words.ilog2() / 2).min(7) as u8 | if is_spoken { Shape::SPOKEN } else { 0 })
+    }
+
+    pub fn is_spoken(self) -> bool {
+        self.0 & Shape::SPOKEN != 0
+    }
+
+    pub fn words(self) -> u32 {
+        2 << (2 * (self.0 & !Shape::SPOKEN))
+    }
 }
 
 impl Document {
-    pub fn of(text: &str) -> Document {
+    pub fn of(message: &Message) -> Document {
+        let text = &answers::searchable(&message.parsed);
         // Apart, so that a log's endless numbers cannot use up the room of its words.
         let (mut words, mut numbers, mut count) = (FxHashSet::default(), FxHashSet::default(), 1_usize);
         each_word(text, |_, word| {
@@ -38,8 +61,13 @@ impl Document {
             }
             count += 1;
         });
-        let terms = words.into_iter().chain(numbers).filter_map(term).collect();
-        Document { terms, size: count.ilog2().min(15) as u8 }
+        let mut terms: FxHashSet<Term> = words.into_iter().chain(numbers).filter_map(term).collect();
+        let has_words = message.parts().iter().any(|part| part.kind == Kind::Text && !part.is_blank_text());
+        let is_spoken = has_words && matches!(message.role(), Role::User | Role::Assistant);
+        if is_spoken {
+            terms.extend(dates::terms_of(day_of(message.time_ms)));
+        }
+        Document { terms, shape: Shape::new(is_spoken, count) }
     }
 }
 
@@ -58,62 +86,3 @@ pub(super) fn term(word: &str) -> Option<Term> {
     Some(if has_ending { Stemmer::create(Algorithm::English).stem(&folded).into_owned() } else { folded })
 }
 
-/// Passes each word to `visit`, with its byte offset. Words overlap: `readFile` is also `read` and `File`.
-pub(super) fn each_word<'a>(text: &'a str, mut visit: impl FnMut(usize, &'a str)) {
-    let mut start = 0;
-    while let Some((skipped, first)) = text[start..].char_indices().find(|(_, c)| c.is_alphanumeric()) {
-        start += skipped;
-        let (rest, unspaced) = (&text[start..], is_unspaced(first));
-        let belongs = |c: char| (c.is_alphanumeric() && is_unspaced(c) == unspaced) || is_mark(c);
-        let run = &rest[..rest.find(|c| !belongs(c)).unwrap_or(rest.len())];
-        let visit_in_run = |at, word| visit(start + at, word);
-        if unspaced {
-            each_pair(run, visit_in_run)
-        } else {
-            each_hump(run, visit_in_run)
-        }
-        start += run.len();
-    }
-}
-
-/// A word, and its parts if it is in camel case.
-fn each_hump<'a>(word: &'a str, mut visit: impl FnMut(usize, &'a str)) {
-    visit(0, word);
-    let bytes = word.as_bytes();
-    if bytes.len() > LONGEST_WORD || !bytes.iter().all(u8::is_ascii_alphabetic) {
-        return;
-    }
-    let mut start = 0;
-    for at in (1..bytes.len()).filter(|&at| bytes[at - 1].is_ascii_lowercase() && bytes[at].is_ascii_uppercase()) {
-        visit(start, &word[start..at]);
-        start = at;
-    }
-    if start > 0 {
-        visit(start, &word[start..]);
-    }
-}
-
-/// Where no space shows the words, each character may be one, and so may each pair of neighbours.
-fn each_pair<'a>(run: &'a str, mut visit: impl FnMut(usize, &'a str)) {
-    let ends = run.char_indices().skip(1).filter(|&(_, c)| !is_mark(c)).map(|(at, _)| at).chain([run.len()]);
-    let (mut previous, mut start) = (None, 0);
-    for end in ends {
-        if let Some(previous) = previous {
-            visit(previous, &run[previous..end]);
-        }
-        visit(start, &run[start..end]);
-        (previous, start) = (Some(start), end);
-    }
-}
-
-/// Part of the character before it. Half-width katakana has voicing marks that Unicode counts as letters.
-fn is_mark(c: char) -> bool {
-    !c.is_ascii() && (is_combining_mark(c) || matches!(c, '\u{FF9E}' | '\u{FF9F}'))
-}
-
-/// Chinese, Thai, Lao, Burmese, Khmer and Japanese; and Korean, which joins particles to its words.
-fn is_unspaced(c: char) -> bool {
-    matches!(c, '\u{3400}'..='\u{9FFF}' | '\u{F900}'..='\u{FAFF}' | '\u{20000}'..='\u{3FFFF}')
-        || matches!(c, '\u{0E00}'..='\u{0EFF}' | '\u{1000}'..='\u{109F}' | '\u{1780}'..='\u{17FF}')
-        || matches!(c, '\u{3005}'..='\u{30FF}' | '\u{FF66}'..='\u{FF9F}' | '\u{AC00}'..='\u{D7AF}')
-}

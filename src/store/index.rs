@@ -11,9 +11,9 @@ use super::{SessionKey, Transaction, damaged, number_in, signed, unsigned_at};
 use crate::api::Result;
 use crate::log::{Order, Seq};
 
-/// An entry's rowid is its message's row and then the message's size, which so comes free with every match.
-const SIZE_BITS: u32 = 4;
-const SIZE_MASK: i64 = (1 << SIZE_BITS) - 1;
+/// An entry's rowid is its message's row and then the message's shape, which so comes free with every match.
+const SHAPE_BITS: u32 = 4;
+const SHAPE_MASK: i64 = (1 << SHAPE_BITS) - 1;
 /// Of five bits each: enough that two terms of one session hardly ever share a token.
 const TOKEN_LETTERS: u32 = 7;
 
@@ -33,9 +33,14 @@ pub struct IndexEntry {
 }
 
 impl Index {
-    /// `size` is at most 15.
-    pub fn entry<'a>(&self, seq: Seq, size: u8, terms: impl IntoIterator<Item = &'a String>) -> IndexEntry {
-        IndexEntry { rowid: self.session.row(seq) << SIZE_BITS | i64::from(size), tokens: self.tokens(terms) }
+    /// The same index without the messages after `seq`.
+    pub fn up_to(self, seq: Seq) -> Index {
+        Index { last_seq: self.last_seq.min(seq), ..self }
+    }
+
+    /// `shape` is at most 15.
+    pub fn entry<'a>(&self, seq: Seq, shape: u8, terms: impl IntoIterator<Item = &'a String>) -> IndexEntry {
+        IndexEntry { rowid: self.session.row(seq) << SHAPE_BITS | i64::from(shape), tokens: self.tokens(terms) }
     }
 
     fn tokens<'a>(&self, terms: impl IntoIterator<Item = &'a String>) -> String {
@@ -50,7 +55,7 @@ impl Index {
 }
 
 fn rowids(session: SessionKey) -> (i64, i64) {
-    (session.row(0) << SIZE_BITS, session.last_row() << SIZE_BITS | SIZE_MASK)
+    (session.row(0) << SHAPE_BITS, session.last_row() << SHAPE_BITS | SHAPE_MASK)
 }
 
 impl Transaction<'_> {
@@ -63,7 +68,7 @@ impl Transaction<'_> {
 
     /// Adds the messages that follow `index`, unless somebody else has done so or has deleted the session.
     pub fn extend_index(&self, index: &Index, entries: &[IndexEntry]) -> Result<()> {
-        let Some(last_seq) = entries.last().map(|entry| number_in(entry.rowid >> SIZE_BITS)) else { return Ok(()) };
+        let Some(last_seq) = entries.last().map(|entry| number_in(entry.rowid >> SHAPE_BITS)) else { return Ok(()) };
         let advance = "UPDATE sessions SET indexed_seq = ? WHERE id = ? AND indexed_seq = ?";
         if self.execute(advance, (signed(last_seq), index.session.0, signed(index.last_seq)))? == 0 {
             return Ok(());
@@ -73,7 +78,7 @@ impl Transaction<'_> {
         })
     }
 
-    /// Passes the seq and size of each message that has all of `terms` to `visit`, until it returns false.
+    /// Passes the seq and shape of each message that has all of `terms` to `visit`, until it returns false.
     pub fn each_holder(
         &self,
         index: &Index,
@@ -84,14 +89,14 @@ impl Transaction<'_> {
         if terms.is_empty() {
             return Ok(());
         }
-        let (first, last) = rowids(index.session);
+        let (first, last) = (rowids(index.session).0, index.session.row(index.last_seq) << SHAPE_BITS | SHAPE_MASK);
         let sql = match order {
             Order::NewestFirst => "SELECT rowid FROM search(?) ORDER BY rowid DESC",
             Order::OldestFirst => "SELECT rowid FROM search(?) ORDER BY rowid",
         };
         self.each(sql, [index.tokens(terms)], |row| match row.get(0)? {
-            rowid if (first..=last).contains(&rowid) => visit(number_in(rowid >> SIZE_BITS), (rowid & SIZE_MASK) as u8),
-            // By chance, a term of another session has the same token.
+            rowid if (first..=last).contains(&rowid) => visit(number_in(rowid >> SHAPE_BITS), (rowid & SHAPE_MASK) as u8),
+            // The message is newer than those wanted or, by chance, a term of another session has the same token.
             _ => Ok(true),
         })
     }
@@ -109,9 +114,9 @@ impl Transaction<'_> {
         })
     }
 
-    /// The messages that are excluded or rewound.
+    /// The messages that are excluded or rewound, in order.
     pub fn hidden(&self, session: SessionKey) -> Result<Vec<Seq>> {
-        let sql = "SELECT id FROM standings WHERE id BETWEEN ? AND ? AND standing != 'pinned'";
+        let sql = "SELECT id FROM standings WHERE id BETWEEN ? AND ? AND standing != 'pinned' ORDER BY id";
         self.all(sql, (session.row(0), session.last_row()), |row| Ok(number_in(row.get(0)?)))
     }
 

@@ -15,9 +15,15 @@ pub fn find(text: &str) -> impl Iterator<Item = &str> {
     };
     names(text)
         .filter(move |&(at, word)| {
-            is_identifier(word) && !touches_password(at, word) && !secrets::is_secret(&text[..at], word)
+            is_identifier(word) && !is_junk(&text[..at], word) && !touches_password(at, word) && !secrets::is_secret(&text[..at], word)
         })
-        .map(|(_, word)| word)
+        .map(|(at, word)| without_diff_prefix(&text[..at], word))
+}
+
+/// A diff names each file twice, as `a/path` and `b/path`.
+fn without_diff_prefix<'a>(before: &str, word: &'a str) -> &'a str {
+    let path = word.strip_prefix("a/").or(word.strip_prefix("b/"));
+    path.filter(|path| ["--git ", "--- ", "+++ "].iter().any(|mark| before.ends_with(mark)) || before.trim_end().ends_with(path)).unwrap_or(word)
 }
 
 /// Each word that could be an identifier, whether it is a credential or not.
@@ -41,6 +47,12 @@ fn is_identifier(word: &str) -> bool {
     })
 }
 
+/// It only looks like an identifier: a pair of alternatives, or the number that a shell tool gives to a piece of output.
+fn is_junk(before: &str, word: &str) -> bool {
+    const ALTERNATIVES: &str = "and/or either/or he/she his/her input/output on/off pass/fail read/write true/false yes/no";
+    before.ends_with("Chunk ID: ") || (word.len() <= 12 && word.contains('/') && ALTERNATIVES.split(' ').any(|pair| pair.eq_ignore_ascii_case(word)))
+}
+
 /// How much more than a plain symbol it helps to have this one written down, judged by its shape.
 pub fn shape_weight(identifier: &str) -> f32 {
     let bytes = identifier.as_bytes();
@@ -53,9 +65,15 @@ pub fn shape_weight(identifier: &str) -> f32 {
         {
             0.2
         }
+        // Plain words with dots between them, as in `conn.commit`, can be guessed.
+        _ if bytes.iter().all(|byte| byte.is_ascii_lowercase() || b".@".contains(byte)) && !has_extension(identifier) => 0.3,
         _ if digits >= 2 || bytes.contains(&b'/') => 1.5,
         _ => 1.0,
     }
+}
+
+fn has_extension(identifier: &str) -> bool {
+    identifier.rsplit('.').next().is_some_and(|last| last.len() <= 4)
 }
 
 #[cfg(test)]
@@ -80,7 +98,8 @@ mod tests {
                 assert_eq!(find(&text).collect::<Vec<_>>(), [identifier], "{text}");
             }
         }
-        assert_eq!(find("Plain words, a well-known phrase and 3.14159 are none.").count(), 0);
+        assert_eq!(find("Plain words and/or a well-known phrase, 3.14159, Chunk ID: 4f9a21").count(), 0);
+        assert_eq!(find("\x1b[1;32mparse_header\x1b[0m\x1b[").collect::<Vec<_>>(), ["parse_header"]);
     }
 
     #[test]

@@ -5,7 +5,10 @@ pub fn names(text: &str) -> impl Iterator<Item = (usize, &str)> {
     let bytes = text.as_bytes();
     let mut at = 0;
     std::iter::from_fn(move || {
-        let start = (at..bytes.len()).find(|&at| in_word(bytes, at))?;
+        let mut start = at;
+        while !in_word(bytes.get(..=start)?, start) {
+            start += colour_code_length(&bytes[start..]).unwrap_or(1);
+        }
         at = start;
         while at < bytes.len() && in_word(bytes, at) {
             at += 1;
@@ -26,6 +29,12 @@ pub fn names(text: &str) -> impl Iterator<Item = (usize, &str)> {
         let trimmed = word.trim_start_matches('-');
         Some((start + word.len() - trimmed.len(), trimmed))
     })
+}
+
+/// A terminal's colour code ends with a letter, which would pass for the start of the name after it.
+fn colour_code_length(bytes: &[u8]) -> Option<usize> {
+    let parameters = bytes.strip_prefix(b"\x1b[")?.iter().take(32).position(u8::is_ascii_alphabetic)?;
+    Some(parameters + 3)
 }
 
 /// Latin letters with accents count, since paths have them. Scripts that use no spaces would swallow a name.

@@ -226,6 +226,7 @@ impl Export {
             Decision::Shortening { edits, .. } => edits.iter().all(|edit| exists(&edit.seq)),
             Decision::Rewrite(rewrite) => rewrite.reasoning_floor <= last_seq,
             Decision::Mark { seqs, .. } => seqs.iter().all(exists),
+            Decision::Recall(recall) => exists(&recall.seq),
             Decision::Rewind { to } => *to <= last_seq,
             Decision::Usage(report) => exists(&report.reply_seq),
             _ => true,

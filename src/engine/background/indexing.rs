@@ -4,7 +4,6 @@ use crate::api::Result;
 use crate::log::Seq;
 use crate::message::Format;
 use crate::search::Document;
-use crate::search::answers;
 use crate::store::{Index, SessionKey, Store, Stored, Transaction};
 use crate::threads::slow;
 
@@ -21,8 +20,8 @@ pub async fn index_batch(store: &Store, session: SessionKey, wanted: Seq) -> Res
         let mut entries = Vec::new();
         for stored in batch {
             let message = stored.read(format)?;
-            let document = Document::of(&answers::searchable(&message.parsed));
-            entries.push(index.entry(message.seq, document.size, &document.terms));
+            let document = Document::of(&message);
+            entries.push(index.entry(message.seq, document.shape.0, &document.terms));
         }
         store.write(|store| store.extend_index(&index, &entries)).await?;
         Ok(true)

@@ -37,7 +37,10 @@ impl Engine {
         let usage = read_usage(params.usage.as_ref())?;
         let prompt = params.cursor.map(|cursor| Cursor::parse(&cursor).unwrap_or(Cursor::UNKNOWN));
         let format = self.format(access).await?;
-        let messages = read_messages(format, "messages", params.messages.into_iter().map(minify).enumerate())?;
+        let mut messages = read_messages(format, "messages", params.messages.into_iter().map(minify).enumerate())?;
+        for message in messages.iter_mut().filter(|message| message.role() == Role::User) {
+            message.facts.from_host = params.from_host == Some(true);
+        }
         let aborted = params.aborted == Some(true);
         let about = AboutReply { usage, prompt, model: params.model, aborted, recorded: false };
         let result =

@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::append::read_messages;
+use super::auto_recall::{self, Finding};
 use super::prune;
 use crate::api::{AssembleParams, AssembleResult, Error, ErrorKind, Event, EventType, Result, WindowSource};
 use crate::context::request::Options;
@@ -17,6 +18,7 @@ use crate::engine::compaction::CompactionJob;
 use crate::engine::session::Session;
 use crate::log::{DecisionNo, Message, RewriteCause, Trigger, Verdict};
 use crate::message::json::minify;
+use crate::policy::auto_recall::waiting_message;
 use crate::policy::replies::LastPrompt;
 use crate::policy::{Step, StepsTaken, next_step};
 use crate::report::Breakdown;
@@ -38,6 +40,9 @@ struct Assembly {
     taken: StepsTaken,
     rounds_left: u32,
     has_flushed: bool,
+    has_recalled: bool,
+    /// The tokens that a compaction has to leave free for recalled passages.
+    recall_room: u64,
     events: Vec<Event>,
     warnings: Vec<String>,
 }
@@ -46,6 +51,7 @@ enum Readiness {
     Ready(Box<AssembleResult>),
     NeedsNotes(Box<MemoryFlush>),
     NeedsRoom,
+    NeedsRecall,
 }
 
 impl Engine {
@@ -62,6 +68,8 @@ impl Engine {
             taken: StepsTaken::default(),
             rounds_left: MOST_ROUNDS,
             has_flushed: false,
+ has_recalled: false,
+ recall_room: 0,
             events: Vec::new(),
             warnings: Vec::new(),
         };
@@ -80,6 +88,7 @@ impl Engine {
                     let _ = tokio::time::timeout_at(latest, self.clone().run_memory_flush(*flush)).await;
                     assembly.has_flushed = true;
                 }
+                Readiness::NeedsRecall => self.recall_for_user(&access, &mut assembly).await?,
                 Readiness::NeedsRoom => {
                     let may_try_again = slow(self.make_room(&access, &mut assembly)).await?;
                     assembly.rounds_left = if may_try_again { assembly.rounds_left - 1 } else { 0 };
@@ -107,9 +116,29 @@ impl Engine {
         if assembly.rounds_left > 0 && !matches!(step, Step::Send) {
             return Ok(Readiness::NeedsRoom);
         }
+        if assembly.recall_room > 0 || (!assembly.has_recalled && waiting_message(session.context).is_some()) {
+            return Ok(Readiness::NeedsRecall);
+        }
         let result = assembly.finish(session, &meter, &budget)?;
         self.start_draft_if_due(access, session, &meter, &budget);
         Ok(Readiness::Ready(Box::new(result)))
+    }
+
+    /// Passages that do not fit get one compaction, and are looked for again after it, among what it has removed too.
+    async fn recall_for_user(&self, access: &Access, assembly: &mut Assembly) -> Result<()> {
+        self.index_compacted(access).await?;
+        let may_make_room = std::mem::take(&mut assembly.recall_room) == 0 && assembly.rounds_left > 0;
+        let search = |session: &mut Session| {
+            let (meter, budget) = assembly.measures(session)?;
+            Ok((auto_recall::find(session, &meter, &budget, may_make_room)?, session.context.head))
+        };
+        match self.read(access, search).await? {
+            (Finding::NeedsRoom(tokens), _) => assembly.recall_room = tokens,
+            (Finding::Decided(recall), head) => self.write(access, |session| auto_recall::log(session, recall, head)).await?,
+            (Finding::Nothing, _) => {}
+        }
+        assembly.has_recalled = assembly.recall_room == 0;
+        Ok(())
     }
 
     /// Takes the steps that the policy asks for. Returns whether doing it again could help.
@@ -173,12 +202,12 @@ impl Assembly {
     fn measures(&mut self, session: &Session) -> Result<(Meter, Budget)> {
         let (mut meter, budget) = session.meter_and_budget()?;
         self.ending = session.context.ending(&self.ephemeral);
-        meter.ephemeral = meter.of(self.ending.items.iter().map(Item::size).sum());
+        meter.ephemeral = meter.of(self.ending.items.iter().map(Item::size).sum()) + self.recall_room;
         Ok((meter, self.token_budget.map_or(budget, |tokens| budget.with_threshold(tokens))))
     }
 
     fn leaves_room(&mut self, session: &Session) -> Result<bool> {
-        self.measures(session).map(|(meter, budget)| meter.total(session.context) <= budget.ceiling)
+        self.measures(session).map(|(meter, budget)| meter.total(session.context) - self.recall_room <= budget.ceiling)
     }
 
     fn finish(&mut self, session: &mut Session, meter: &Meter, budget: &Budget) -> Result<AssembleResult> {

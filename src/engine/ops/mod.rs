@@ -2,6 +2,7 @@
 
 mod append;
 mod assemble;
+mod auto_recall;
 mod catalog;
 mod compact;
 mod edit;

@@ -16,7 +16,7 @@ impl Engine {
         self.probe_session_model(&access).await?;
         let preview_only = |session: &mut Session| {
             let (meter, budget) = session.meter_and_budget()?;
-            Ok(preview(session.context, &meter, &budget).1)
+            Ok(preview(session.context, &meter, &budget, true).1)
         };
         let for_good = |session: &mut Session| {
             let (meter, budget) = session.meter_and_budget()?;
@@ -36,7 +36,7 @@ pub(super) fn round(
     budget: &Budget,
     rewriting: Rewriting,
 ) -> Result<PruneResult> {
-    let (decision, receipt) = preview(session.context, meter, budget);
+    let (decision, receipt) = preview(session.context, meter, budget, !rewriting.inside_assemble);
     if let Some(decision) = decision {
         session.log_change(decision, rewriting)?;
         tracing::info!(session = session.name, receipt.trimmed, receipt.cleared, receipt.tokens_after, "pruned");
@@ -44,10 +44,10 @@ pub(super) fn round(
     Ok(receipt)
 }
 
-fn preview(context: &Context, meter: &Meter, budget: &Budget) -> (Option<Decision>, PruneResult) {
+fn preview(context: &Context, meter: &Meter, budget: &Budget, asked: bool) -> (Option<Decision>, PruneResult) {
     let tokens_before = meter.total(context);
     let mut receipt = PruneResult { trimmed: 0, cleared: 0, tokens_before, tokens_after: tokens_before };
-    let decision = prune::round(context, meter, budget);
+    let decision = prune::round(context, meter, budget, asked);
     if let Some(decision @ Decision::Shortening { edits, .. }) = &decision {
         receipt.cleared = edits.iter().filter(|edit| edit.clears()).count() as u64;
         receipt.trimmed = edits.len() as u64 - receipt.cleared;

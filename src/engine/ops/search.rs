@@ -6,10 +6,9 @@ use std::sync::Arc;
 use crate::api::{Error, Result, SearchParams, SearchResult};
 use crate::engine::Engine;
 use crate::engine::background::indexing::index_batch;
-use crate::log::Order;
-use crate::log::Seq;
-use crate::message::{Format, Parsed};
-use crate::search::{self, Corpus, Found, Posting, Query, Term};
+use crate::log::{Message, Order, Seq};
+use crate::message::Format;
+use crate::search::{self, Corpus, Found, Posting, Query, Shape, Term};
 use crate::store::{Index, SessionKey, Transaction};
 use crate::threads::slow;
 
@@ -48,10 +47,10 @@ impl Engine {
 }
 
 /// One session of the store, as a search sees it.
-struct StoredCorpus<'a> {
-    store: &'a Transaction<'a>,
-    index: Index,
-    format: Format,
+pub(super) struct StoredCorpus<'a> {
+    pub store: &'a Transaction<'a>,
+    pub index: Index,
+    pub format: Format,
 }
 
 impl Corpus for StoredCorpus<'_> {
@@ -60,7 +59,7 @@ impl Corpus for StoredCorpus<'_> {
     }
 
     fn each_holder(&self, terms: &[Term], order: Order, mut visit: impl FnMut(Posting) -> Result<bool>) -> Result<()> {
-        self.store.each_holder(&self.index, terms, order, |seq, size| visit(Posting { seq, size }))
+        self.store.each_holder(&self.index, terms, order, |seq, shape| visit(Posting { seq, shape: Shape(shape) }))
     }
 
     fn each_json(&self, seqs: RangeInclusive<Seq>, visit: impl FnMut(Seq, &[u8]) -> Result<bool>) -> Result<()> {
@@ -71,8 +70,8 @@ impl Corpus for StoredCorpus<'_> {
         self.store.hidden(self.index.session)
     }
 
-    fn shown_message(&self, seq: Seq) -> Result<Option<Parsed>> {
+    fn shown_message(&self, seq: Seq) -> Result<Option<Message>> {
         let shown = self.store.stored(self.index.session, seq)?.filter(|stored| stored.status.is_shown());
-        shown.map(|stored| Ok(stored.read(self.format)?.parsed)).transpose()
+        shown.map(|stored| stored.read(self.format)).transpose()
     }
 }

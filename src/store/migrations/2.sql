@@ -10,3 +10,7 @@ UPDATE sessions SET continues = (
         AND earlier.name = iif(json_valid(decisions.body), decisions.body ->> '$.setup.parent', NULL)
 );
 CREATE INDEX continuations ON sessions (continues) WHERE continues IS NOT NULL;
+
+-- The search index now has each message's date, and whether anyone speaks in it, so it is built again.
+INSERT INTO search (search) VALUES ('delete-all');
+UPDATE sessions SET indexed_seq = 0;
