@@ -22,12 +22,15 @@ pub struct ImportParams {
     /// `provider/id`, in place of the file's model. Needed if the file names none.
     pub model: Option<String>,
     pub context_window: Option<u64>,
+    /// Where the session has messages that the file no longer has, as after the user went back in the agent, rewind
+    /// them and follow the file. By default that is a `conflict`.
+    pub rewind: Option<bool>,
     /// The time, in milliseconds since 1970, for replays and tests.
     pub now_ms: Option<u64>,
 }
 
 /// Who wrote a transcript. `pi` is also OpenClaw's, `messages` a provider's own, and `request` a request body.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum TranscriptKind {
     Pi,
@@ -72,7 +75,7 @@ pub struct ImportResult {
     pub text: String,
 }
 
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 pub struct SkippedLines {
     pub cause: String,
     pub count: u64,

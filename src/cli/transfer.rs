@@ -11,6 +11,7 @@ use super::app::{App, SessionArg, until_interrupted};
 use super::screen::{self, Outcome, Stop, count};
 use crate::api::ImportParams;
 use crate::message::Format;
+use crate::tokens;
 use crate::transcript::{self, Progress};
 
 /// A transcript's file, and what it may not say itself.
@@ -30,12 +31,12 @@ pub struct TranscriptArgs {
 }
 
 impl TranscriptArgs {
-    pub fn open(&self) -> Outcome<File> {
-        Ok(if self.file == Path::new("-") {
-            transcript::spool(io::stdin())?
-        } else {
-            transcript::open_file(&self.file)?
-        })
+    /// The transcript, and its path unless it is stdin.
+    pub fn open(&self) -> Outcome<(File, Option<PathBuf>)> {
+        if self.file == Path::new("-") {
+            return Ok((transcript::spool(io::stdin())?, None));
+        }
+        Ok((transcript::open_file(&self.file)?, Some(self.file.clone())))
     }
 }
 
@@ -56,14 +57,19 @@ pub struct Import {
     /// The session's id. By default the file's own
     #[arg(long, value_name = "ID")]
     session: Option<String>,
+    /// If the user went back in the agent, rewind the session and follow the new branch, instead of failing
+    #[arg(long)]
+    rewind: bool,
 }
 
 impl Import {
     pub async fn run(self, app: &App) -> Outcome {
-        let (source, bar) = (self.transcript.open()?, screen::progress());
+        tokens::preload();
+        let ((source, path), bar) = (self.transcript.open()?, screen::progress());
         let TranscriptArgs { window, model, format, .. } = self.transcript;
+        let (session_id, rewind) = (self.session, Some(self.rewind));
         let params =
-            ImportParams { session_id: self.session, format, model, context_window: window, ..Default::default() };
+            ImportParams { path, session_id, format, model, context_window: window, rewind, ..Default::default() };
         let result = app.engine.import_from(source, params, move |progress| show_progress(&bar, progress)).await?;
         app.answer(&result, &result.text)
     }

@@ -38,10 +38,15 @@ impl Message {
     /// Reads a message, and counts it unless `counted` has its parts' tokens. Its seq and time are still to be set.
     pub fn read(format: Format, json: Raw, counted: Option<Vec<u64>>) -> Result<Message, String> {
         let parsed = read_parts(format, &json)?;
+        Ok(Message::from_parts(json, parsed, counted))
+    }
+
+    /// As [`Self::read`], for a message that [`read_parts`] has already read.
+    pub fn from_parts(json: Raw, parsed: Parsed, counted: Option<Vec<u64>>) -> Message {
         // A later version may split a message into other parts than the one that counted it.
         let counted = counted.filter(|tokens| tokens.len() == parsed.parts.len());
         let tokens = counted.unwrap_or_else(|| parsed.parts.iter().map(count_part).collect());
-        Ok(Message { seq: 0, time_ms: 0, json, parsed, tokens, facts: ReplyFacts::default() })
+        Message { seq: 0, time_ms: 0, json, parsed, tokens, facts: ReplyFacts::default() }
     }
 
     pub fn role(&self) -> Role {

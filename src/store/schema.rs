@@ -16,7 +16,7 @@ use crate::config::Durability;
 /// "cmpd", in SQLite's header.
 pub(super) const APPLICATION_ID: i32 = 0x636D_7064;
 /// Step `n` takes a store from version `n` to `n + 1`. A released step never changes.
-const MIGRATIONS: [&str; 1] = [include_str!("migrations/1.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("migrations/1.sql"), include_str!("migrations/imports.sql")];
 /// A lock that another process holds is tried again after this pause, until the patience has run out.
 pub(super) const BUSY_PAUSE: Duration = Duration::from_millis(1);
 pub(super) const PATIENCE: Duration = Duration::from_secs(60);

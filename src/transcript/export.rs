@@ -8,9 +8,11 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::fields::Fields;
-use super::records::{Input, Record};
-use super::steps::Output;
-use super::{Reader, Step, Survey, Turn, unusable};
+use super::input::unusable;
+use super::output::Output;
+use super::reader::{Reader, Survey};
+use super::records::{Record, Records};
+use super::steps::{Step, Turn};
 use crate::api::Result;
 use crate::config;
 use crate::log::{Compaction, Decision, DecisionNo, Logged, Narrative, ReplyFacts, Seq, Setup};
@@ -53,9 +55,9 @@ pub(super) fn recognizes(record: &Fields) -> bool {
     record.has("compactdExport") || (record.has("afterSeq") && record.has("decision"))
 }
 
-pub(super) fn survey(input: &Input) -> Result<Survey> {
+pub(super) fn survey(records: Records) -> Result<Survey> {
     let (mut header, mut first, mut warnings, mut entries) = (None::<Header>, None, Vec::new(), 0);
-    for record in input.records()? {
+    for record in records {
         let record = record?;
         let fields = record.fields().unwrap_or_default();
         if let Some(version) = fields.get::<u64>("compactdExport") {
@@ -69,7 +71,12 @@ pub(super) fn survey(input: &Input) -> Result<Survey> {
         if fields.object("decision").has("setup")
             && let Ok(Logged { time_ms, decision: Decision::Setup(mut setup), .. }) = parse(&record)
         {
-            warnings.extend(disarm(&mut setup).into_iter().filter(|new| !warnings.contains(new)).collect::<Vec<_>>());
+            warnings.extend(
+                remove_unsafe_settings(&mut setup)
+                    .into_iter()
+                    .filter(|new| !warnings.contains(new))
+                    .collect::<Vec<_>>(),
+            );
             first = first.or(check_setup(&setup, setup.format).is_ok().then_some((record.index, time_ms, *setup)));
         }
     }
@@ -79,8 +86,9 @@ pub(super) fn survey(input: &Input) -> Result<Survey> {
         warnings.push(format!("The export is incomplete: it has {entries} of its {} entries.", header.entries));
     }
     let (format, compactions) = (setup.format, FxHashMap::default());
-    let reader = Box::new(Export { format, first_setup, last_seq: 0, last_no: 1, compactions, damaged: Vec::new() });
-    Ok(Survey { id: header.map(|header| header.session_id), setup, started_ms: Some(time_ms), warnings, reader })
+    let reader = Export { format, first_setup, last_seq: 0, last_no: 1, compactions, damaged: Vec::new() };
+    let id = header.map(|header| header.session_id);
+    Ok(Survey { id, setup, started_ms: Some(time_ms), warnings, ..Survey::new(format, None, reader) })
 }
 
 fn parse<'a, T: Deserialize<'a>>(record: &'a Record) -> std::result::Result<T, String> {
@@ -91,7 +99,7 @@ fn parse<'a, T: Deserialize<'a>>(record: &'a Record) -> std::result::Result<T, S
 }
 
 /// Takes out of a setup what would let a file write to a folder, spend money or read another session, and says what.
-pub fn disarm(setup: &mut Setup) -> Vec<String> {
+pub fn remove_unsafe_settings(setup: &mut Setup) -> Vec<String> {
     let mut take_setting =
         |parent: &str| setup.settings.as_mut()?.pointer_mut(parent)?.as_object_mut()?.shift_remove("model");
     let taken = [
@@ -141,6 +149,11 @@ impl Reader for Export {
             None => self.damaged.push(record.line),
         }
         Ok(())
+    }
+
+    /// The header counts the entries, so a longer export never starts with the bytes of a shorter one.
+    fn state(&self) -> Option<Box<RawValue>> {
+        None
     }
 }
 
@@ -207,7 +220,7 @@ impl Export {
         let covers = |narrative: &Narrative| narrative.from.max(narrative.rests_on()) <= last_seq.saturating_add(1);
         let is_sound = match decision {
             Decision::Setup(setup) => {
-                disarm(setup);
+                remove_unsafe_settings(setup);
                 return check_setup(setup, self.format);
             }
             Decision::Compaction(compaction) => {

@@ -1,32 +1,67 @@
-//! A record's fields, each parsed only when it is asked for. One of an unexpected type counts as absent.
+//! The fields of a JSON object, each parsed only when it is asked for. A field of an unexpected type counts as absent.
 
-use std::collections::BTreeMap;
+use std::borrow::Cow;
+use std::fmt;
 
-use serde::Deserialize;
+use serde::de::{MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
 use crate::message::Format;
 use crate::models::{self, ModelName, Vendor};
 
-#[derive(Default, Deserialize)]
-pub(super) struct Fields<'a>(#[serde(borrow)] BTreeMap<String, &'a RawValue>);
+/// A record has few fields, so a list is quicker to build and to search than a map.
+#[derive(Default)]
+pub(super) struct Fields<'a>(Vec<(Key<'a>, &'a RawValue)>);
+
+/// A field's name, which is copied only if it has an escape in it.
+#[derive(Deserialize)]
+struct Key<'a>(#[serde(borrow)] Cow<'a, str>);
+
+impl<'de> Deserialize<'de> for Fields<'de> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Fields::default())
+    }
+}
+
+impl<'de> Visitor<'de> for Fields<'de> {
+    type Value = Self;
+
+    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut object: A) -> Result<Self, A::Error> {
+        while let Some(field) = object.next_entry()? {
+            self.0.push(field);
+        }
+        Ok(self)
+    }
+}
 
 impl<'a> Fields<'a> {
+    /// Anything but an object has no fields.
     pub fn of(json: &'a RawValue) -> Fields<'a> {
         serde_json::from_str(json.get()).unwrap_or_default()
     }
 
+    /// As in JavaScript, the last of two fields with the same name counts.
+    fn find(&self, key: &str) -> Option<&'a RawValue> {
+        self.0.iter().rfind(|(name, _)| name.0 == key).map(|&(_, json)| json)
+    }
+
     /// Whether the field is there, even as `null`.
     pub fn has(&self, key: &str) -> bool {
-        self.0.contains_key(key)
+        self.find(key).is_some()
     }
 
     pub fn is_null(&self, key: &str) -> bool {
         self.has(key) && self.raw(key).is_none()
     }
 
+    /// The field's JSON text, unless it is absent or `null`.
     pub fn raw(&self, key: &str) -> Option<&'a RawValue> {
-        self.0.get(key).copied().filter(|json| json.get() != "null")
+        self.find(key).filter(|json| json.get() != "null")
     }
 
     pub fn get<T: Deserialize<'a>>(&self, key: &str) -> Option<T> {

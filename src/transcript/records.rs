@@ -1,26 +1,21 @@
 //! Splits a file into JSON records, one at a time: its lines, the items of its array, or its indented objects.
 
-use std::io::{self, BufRead, BufReader, Cursor, Read, Seek, SeekFrom};
-use std::sync::Arc;
+use std::collections::VecDeque;
+use std::io::{self, BufRead, BufReader, Read};
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use parking_lot::Mutex;
-use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::fields::Fields;
-use crate::api::{Error, Result};
+use super::input::{Input, unreadable};
+use crate::api::Result;
 use crate::message::json::mend_surrogates;
 
-/// Enough for an export of the largest message that a host can send.
+/// This is enough for the line of an export that holds the largest message which a host can send.
 const LARGEST_RECORD_MIB: usize = 130;
 const LARGEST_RECORD: usize = LARGEST_RECORD_MIB << 20;
-
-/// The bytes of a transcript. They are read more than once.
-pub trait Source: Read + Seek + Send + 'static {}
-
-impl<T: Read + Seek + Send + 'static> Source for T {}
 
 /// How far a job is: in bytes for an import, in entries for an export.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -30,62 +25,44 @@ pub struct Progress {
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Layout {
+pub(super) enum Layout {
+    /// Each line is a record.
     Lines,
-    /// An array of records, or records that are spread over lines.
+    /// An array of records, or records that are each spread over several lines.
     Bracketed,
 }
 
-/// A file, as long as it was when it was opened.
-#[derive(Clone)]
-pub(super) struct Input {
-    source: Arc<Mutex<dyn Source>>,
-    length: u64,
-    layout: Layout,
-}
-
-impl Input {
-    pub fn new(mut source: impl Source) -> Result<Input> {
-        let length = source.seek(SeekFrom::End(0)).map_err(unreadable)?;
-        let lines = Input { source: Arc::new(Mutex::new(source)), length, layout: Layout::Lines };
-        let bracketed = Input { layout: Layout::Bracketed, ..lines.clone() };
-        let opening = lines.records()?.skip_to(|byte| !byte.is_ascii_whitespace()).map_err(unreadable)?;
-        if opening == Some(b'[') {
-            return Ok(bracketed);
+impl Layout {
+    pub fn of(input: &Input) -> Result<Layout> {
+        let lines = || Records::new(input, Layout::Lines);
+        let first_byte = lines().skip_to(|byte| !byte.is_ascii_whitespace()).map_err(unreadable)?;
+        if first_byte == Some(b'[') {
+            return Ok(Layout::Bracketed);
         }
-        let is_spread = match lines.records()?.next().transpose()? {
+        let is_spread = match lines().next().transpose()? {
             Some(line) if line.bytes.trim_ascii() == b"{" => true,
-            Some(line) if opening == Some(b'{') && line.json().is_err() => {
-                IgnoredAny::deserialize(&mut serde_json::Deserializer::from_reader(lines.records()?.text)).is_ok()
+            // The first line is either damaged, or the start of an object that goes on in later lines.
+            Some(line) if first_byte == Some(b'{') && line.json().is_err() => {
+                IgnoredAny::deserialize(&mut serde_json::Deserializer::from_reader(lines().text)).is_ok()
             }
             _ => false,
         };
-        Ok(if is_spread { bracketed } else { lines })
-    }
-
-    /// A JSON array inside a record, which starts on line `line` of the file.
-    pub fn of_array(array: &str, line: u64) -> Result<Input> {
-        let padded = "\n".repeat(line.saturating_sub(1) as usize) + array;
-        Input::new(Cursor::new(padded))
-    }
-
-    /// Starts a pass over the file, which ends any earlier one.
-    pub fn records(&self) -> Result<Records> {
-        self.source.lock().rewind().map_err(unreadable)?;
-        let bytes = self.clone().take(self.length);
-        let text = DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes);
-        Ok(Records { input: self.clone(), text: Box::new(BufReader::with_capacity(64 << 10, text)), line: 1, index: 0 })
+        Ok(if is_spread { Layout::Bracketed } else { Layout::Lines })
     }
 }
 
-impl Read for Input {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.source.lock().read(buffer)
-    }
+/// A place between two records.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Position {
+    /// How many bytes come before it, counted in UTF-8 and without a byte order mark.
+    pub offset: u64,
+    pub line: u64,
+    /// How many records come before it.
+    pub index: usize,
 }
 
-fn unreadable(error: io::Error) -> Error {
-    Error::invalid_param("path", format!("cannot be read: {error}"))
+impl Position {
+    pub const START: Position = Position { offset: 0, line: 1, index: 0 };
 }
 
 pub(super) struct Record {
@@ -122,20 +99,53 @@ fn describe(error: serde_json::Error) -> String {
     .to_owned()
 }
 
+/// One pass over the records of a file, or of several files that continue each other.
 pub(super) struct Records {
     input: Input,
-    text: Box<dyn BufRead + Send>,
-    line: u64,
-    index: usize,
+    following: VecDeque<Input>,
+    layout: Layout,
+    text: Box<dyn BufRead + Send + Sync>,
+    position: Position,
 }
 
 impl Records {
-    pub fn progress(&self) -> Progress {
-        let total = self.input.length;
-        Progress { done: self.input.source.lock().stream_position().unwrap_or(0).min(total), total }
+    pub fn new(input: &Input, layout: Layout) -> Records {
+        Records::from(input, layout, Position::START)
     }
 
-    /// Passes on all that comes before the position that `find` gives, and returns the byte there.
+    pub fn from(input: &Input, layout: Layout, position: Position) -> Records {
+        let bytes = input.bytes_from(position.offset);
+        // A byte order mark at the start tells UTF-16, which PowerShell writes when output is redirected.
+        let decoded: Box<dyn Read + Send + Sync> = match position.offset {
+            0 => Box::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes)),
+            _ => Box::new(bytes),
+        };
+        let text = Box::new(BufReader::with_capacity(64 << 10, decoded));
+        Records { input: input.clone(), following: VecDeque::new(), layout, text, position }
+    }
+
+    /// The records of the `earlier` files, and then those of `input`. Their indexes run on from file to file.
+    pub fn after(earlier: &[Input], input: &Input, layout: Layout) -> Records {
+        let mut inputs: VecDeque<Input> = earlier.iter().chain([input]).cloned().collect();
+        let first = inputs.pop_front().expect("`input` is among them");
+        Records { following: inputs, ..Records::new(&first, layout) }
+    }
+
+    pub fn position(&self) -> Position {
+        self.position
+    }
+
+    /// Whether the last record came from one of the earlier files.
+    pub fn is_in_earlier_file(&self) -> bool {
+        !self.following.is_empty()
+    }
+
+    pub fn progress(&self) -> Progress {
+        Progress { done: self.input.position(), total: self.input.length }
+    }
+
+    /// Moves on to the first byte that `find` finds, and returns that byte, or None at the end of the file. The bytes
+    /// on the way are given to `passed`, piece by piece.
     fn advance(
         &mut self,
         mut find: impl FnMut(&[u8]) -> Option<usize>,
@@ -146,7 +156,8 @@ impl Records {
             let end = find(buffer).unwrap_or(buffer.len());
             let found = buffer.get(end).copied();
             passed(&buffer[..end]);
-            self.line += memchr::memchr_iter(b'\n', &buffer[..end]).count() as u64;
+            self.position.line += memchr::memchr_iter(b'\n', &buffer[..end]).count() as u64;
+            self.position.offset += end as u64;
             self.text.consume(end);
             if found.is_some() || end == 0 {
                 return Ok(found);
@@ -159,13 +170,16 @@ impl Records {
     }
 
     fn next_record(&mut self) -> io::Result<Option<Record>> {
-        let layout = self.input.layout;
+        let layout = self.layout;
         let is_between =
             |byte: u8| byte.is_ascii_whitespace() || (layout == Layout::Bracketed && b"[,]".contains(&byte));
-        if self.skip_to(|byte| !is_between(byte))?.is_none() {
-            return Ok(None);
+        while self.skip_to(|byte| !is_between(byte))?.is_none() {
+            let Some(next_file) = self.following.pop_front() else { return Ok(None) };
+            let start = Position { index: self.position.index, ..Position::START };
+            *self =
+                Records { following: std::mem::take(&mut self.following), ..Records::from(&next_file, layout, start) };
         }
-        let (line, mut bytes, mut nesting) = (self.line, Vec::new(), Nesting::default());
+        let (line, mut bytes, mut nesting) = (self.position.line, Vec::new(), Nesting::default());
         let find_end = |buffer: &[u8]| match layout {
             Layout::Lines => memchr::memchr(b'\n', buffer),
             Layout::Bracketed => buffer.iter().position(|&byte| nesting.is_past_value(byte)),
@@ -179,8 +193,8 @@ impl Records {
             bytes.truncate(bytes.trim_ascii_end().len());
             mend_surrogates(&mut bytes);
         }
-        self.index += 1;
-        Ok(Some(Record { index: self.index - 1, line, bytes }))
+        self.position.index += 1;
+        Ok(Some(Record { index: self.position.index - 1, line, bytes }))
     }
 }
 
@@ -192,7 +206,7 @@ impl Iterator for Records {
     }
 }
 
-/// Finds where a JSON value ends without parsing it, so that a damaged one does not take the next with it.
+/// Finds where a JSON value ends without parsing it, so that a damaged value does not take the next one with it.
 #[derive(Default)]
 struct Nesting {
     depth: usize,
@@ -208,7 +222,7 @@ impl Nesting {
         }
         let escaped = std::mem::take(&mut self.escaped);
         match byte {
-            // No string holds a line break, so this one has lost its closing quote.
+            // A JSON string cannot hold a line break, so this string has lost its closing quote.
             b'\n' if self.in_string => self.in_string = false,
             _ if escaped => {}
             b'\\' if self.in_string => self.escaped = true,

@@ -1,6 +1,6 @@
 //! Tells the user what an import did.
 
-use super::Skipped;
+use super::steps::Skipped;
 use crate::api::{ImportResult, SkippedLines};
 use crate::text::{one_line, thousands};
 
@@ -8,8 +8,8 @@ const MOST_CAUSES: usize = 20;
 const MOST_LINES: usize = 100;
 const LINES_IN_TEXT: usize = 8;
 
-/// Adds a skipped line to a list that stays small, however many there are.
-pub fn note_skipped(list: &mut Vec<SkippedLines>, Skipped { line, mut cause }: Skipped) {
+/// Counts a skipped line under its cause. The list stays small, however many lines are skipped.
+pub fn note_skipped(list: &mut Vec<SkippedLines>, Skipped { line, mut cause, .. }: Skipped) {
     if list.len() >= MOST_CAUSES && list.iter().all(|known| known.cause != cause) {
         cause = "for other causes".to_owned();
     }
@@ -30,6 +30,11 @@ pub fn describe_skipped(skipped: &SkippedLines) -> String {
         more => format!(" and {} more", thousands(more)),
     };
     format!("Skipped line{} {}{more}: {}", plural(skipped.count), shown.join(", "), skipped.cause)
+}
+
+pub fn describe_rewind(messages: u64, to: u64) -> String {
+    let (count, plural) = (thousands(messages), plural(messages));
+    format!("Rewound {count} message{plural} after #{to}, which the file no longer has in that form.")
 }
 
 pub fn describe(result: &ImportResult) -> String {

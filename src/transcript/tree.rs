@@ -1,10 +1,12 @@
 //! The tree that a log's records form when each names its parent, and the branch that is active.
 
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-/// A few bytes for each record, which goes by its index. A parent always comes before its children.
-#[derive(Default)]
+/// Records are named by their index, and ids are kept as hashes, so a record takes only a few bytes. A parent always
+/// comes before its children.
+#[derive(Default, Serialize, Deserialize)]
 pub(super) struct Tree {
     by_id: FxHashMap<u64, u32>,
     parents: Vec<Option<u32>>,

@@ -18,7 +18,7 @@ use crate::context::Window;
 use crate::log::Setup;
 use crate::models::{self, ModelName};
 use crate::transcript::report::note_skipped;
-use crate::transcript::{Overrides, Step, Transcript};
+use crate::transcript::{Input, Overrides, Step, Transcript};
 use bill::Tariff;
 use report::{Compacted, Report, Request};
 use track::Track;
@@ -44,7 +44,8 @@ impl Replay {
     pub async fn run(self, config: Config, json: bool) -> Outcome {
         let TranscriptArgs { window, model, format, .. } = &self.transcript;
         let overrides = Overrides { format: *format, model: model.clone(), context_window: *window };
-        let transcript = Transcript::read(self.transcript.open()?, &overrides)?;
+        let (file, path) = self.transcript.open()?;
+        let transcript = Transcript::read(&Input::new(file)?, path.as_deref(), &overrides)?;
         let report = until_interrupted(async {
             let scratch = tempfile::tempdir()?;
             self.replay(transcript, config, scratch.path()).await
@@ -159,6 +160,7 @@ async fn play(
                 without.repeat(&logged.decision, now_ms).await?;
             }
             Step::Skipped(skipped) => note_skipped(&mut report.skipped, skipped),
+            Step::Bookmark(_) => {}
         }
         show_progress(&bar, transcript.progress());
         // Lets Ctrl-C through.

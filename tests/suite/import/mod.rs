@@ -1,10 +1,13 @@
 //! `session.import` and `session.export`, through the real binary.
 
 mod again;
+mod agents;
 mod damage;
 mod export;
+mod following;
 mod kinds;
 mod large;
+mod logs;
 
 use serde_json::{Value, json};
 

@@ -1,46 +1,42 @@
 //! Logs what another agent recorded, so that the view is what that agent sent: nothing is capped or pruned.
 
-use super::BYTES_PER_MESSAGE;
+use super::batches::BYTES_PER_MESSAGE;
+use super::comparison::Rewind;
 use crate::api::{OpenParams, Result};
 use crate::compaction::{self, Origin, Plan};
 use crate::context::{Context, Meter, Rewriting};
 use crate::engine::ops::append::store_messages;
 use crate::engine::ops::{edit, open};
 use crate::engine::session::Session;
-use crate::log::{Compaction, Ledger, Message, Narrative, Reason, RewriteCause, Seq, SummarySource, Trigger};
+use crate::log::{Compaction, Decision, Ledger, Message, Narrative, Reason, RewriteCause, SummarySource, Trigger};
 use crate::policy;
 use crate::policy::replies::AboutReply;
 use crate::tokens::{self, Usage};
 use crate::transcript::{RecordedCompaction, Step, Turn};
 
-/// A recording may well come from a larger window than the one that we know of, so none counts as smaller than this.
+/// The agent may have had a larger window than the one we know of, so the limit below assumes at least this one.
 const USUAL_WINDOW: u64 = 200_000;
-/// A history of this many windows was never one prompt.
+/// A history that fills this many windows cannot have been sent as one prompt.
 const MOST_WINDOWS: u64 = 2;
-/// Nor was one of this many bytes, which is all that Anthropic's API takes in a request.
+/// Neither can a history of this many bytes, which is the most that Anthropic's API takes in a request.
 const MOST_BYTES: usize = 32 << 20;
 
 pub(super) struct Recorder {
     /// The time of the last step that had one.
     pub time_ms: u64,
-    /// The last message to keep, before the next step.
-    pub rewind_to: Option<Seq>,
     pub digests: u64,
     /// The bytes stored since the last compaction.
     bytes: usize,
-    /// The tokens that the last digest left.
-    left: u64,
+    /// The size of the prompt right after the last digest.
+    tokens_after_digest: u64,
 }
 
 impl Recorder {
     pub fn new(time_ms: u64) -> Recorder {
-        Recorder { time_ms, rewind_to: None, digests: 0, bytes: 0, left: 0 }
+        Recorder { time_ms, digests: 0, bytes: 0, tokens_after_digest: 0 }
     }
 
     pub fn record(&mut self, session: &mut Session, step: Step, messages: Vec<Message>) -> Result<()> {
-        if let Some(seq) = self.rewind_to.take() {
-            edit::rewind(session, seq)?;
-        }
         match step {
             Step::Turn(turn) => {
                 self.advance(session, turn.time_ms);
@@ -51,10 +47,12 @@ impl Recorder {
             }
             Step::Compaction(recorded) => {
                 self.advance(session, recorded.time_ms);
-                (self.bytes, self.left) = (0, 0);
+                (self.bytes, self.tokens_after_digest) = (0, 0);
+                let context_window = recorded.context_window.map(Some);
+                update_setup(session, &OpenParams { context_window, ..OpenParams::default() })?;
                 store_compaction(session, recorded, messages)
             }
-            Step::Decision(_) | Step::Skipped(_) => Ok(()),
+            Step::Decision(_) | Step::Skipped(_) | Step::Bookmark(_) => Ok(()),
         }
     }
 
@@ -63,26 +61,67 @@ impl Recorder {
         session.now_ms = self.time_ms;
     }
 
-    /// Keeps memory bounded, and the session quick to open, where the file has no compactions of its own.
+    /// Where the file has no compactions of its own, this keeps memory bounded and the session quick to open.
     fn digest_if_too_long(&mut self, session: &mut Session) -> Result<()> {
         let (meter, budget) = session.measures()?;
-        let (window, threshold) =
-            budget.map_or((USUAL_WINDOW, USUAL_WINDOW), |budget| (budget.window, budget.threshold));
-        // After the first digest, the view is not the agent's any more, and may as well fit.
-        let most = if is_digested(session.context) { threshold } else { MOST_WINDOWS * window.max(USUAL_WINDOW) };
-        // What no digest can remove must not set off one after another.
-        if meter.of(session.context.size()) <= most.max(2 * self.left) && self.bytes <= MOST_BYTES {
-            return Ok(());
+        let window = budget.map_or(USUAL_WINDOW, |budget| budget.window.max(USUAL_WINDOW));
+        if self.has_outgrown(meter.of(session.context.size()), MOST_WINDOWS * window) || self.bytes > MOST_BYTES {
+            self.digest(session)?;
         }
+        Ok(())
+    }
+
+    /// A view that has been digested is no longer the agent's, so it may as well fit the window. Making it fit only at
+    /// the end saves most of the digests of a long file.
+    pub fn finish(&mut self, session: &mut Session) -> Result<()> {
+        let (meter, budget) = session.measures()?;
+        let threshold = budget.map_or(USUAL_WINDOW, |budget| budget.threshold);
+        let has_grown = self.bytes > 0;
+        if has_grown && is_digested(session.context) && self.has_outgrown(meter.of(session.context.size()), threshold) {
+            self.digest(session)?;
+        }
+        Ok(())
+    }
+
+    /// Content that no digest can remove must not cause one digest after another, so the size has to double first.
+    fn has_outgrown(&self, tokens: u64, limit: u64) -> bool {
+        tokens > limit.max(2 * self.tokens_after_digest)
+    }
+
+    fn digest(&mut self, session: &mut Session) -> Result<()> {
+        let (meter, budget) = session.measures()?;
+        let threshold = budget.map_or(USUAL_WINDOW, |budget| budget.threshold);
         let plan = Plan::for_digest(session.context, &meter, threshold, None);
         if !plan.removes_nothing(session.context) {
             let origin = Origin::digest(Trigger::Threshold, Some(Reason::Import));
             commit(session, &meter, compaction::build(session.context, &meter, &plan, origin))?;
             self.digests += 1;
         }
-        (self.bytes, self.left) = (0, meter.of(session.context.size()));
+        (self.bytes, self.tokens_after_digest) = (0, meter.of(session.context.size()));
         Ok(())
     }
+}
+
+/// Takes out the messages and recorded compactions that the file no longer has. Returns how many messages those were.
+pub(super) fn rewind(session: &mut Session, Rewind { to, last_matched_decision }: Rewind) -> Result<u64> {
+    let rewound = edit::rewind(session, to)?;
+    // A rewind voids only the compactions that summarised a rewound message. One that the agent made on the abandoned
+    // branch has to go even if it summarised only messages that stay.
+    let in_force = session.context.summary.as_ref().map(|summary| summary.no);
+    let mut restored = in_force;
+    while let Some(no) = restored.filter(|&no| no > last_matched_decision) {
+        let compaction = session.store.compaction(session.key, no)?;
+        if !matches!(compaction.reason, Some(Reason::Recorded | Reason::RecordedReset)) {
+            break;
+        }
+        restored = compaction.previous;
+    }
+    if restored != in_force {
+        session.log(Decision::Void { restored })?;
+        session.reload()?;
+        session.log_rewrite(Rewriting::of(RewriteCause::Rewind))?;
+    }
+    Ok(rewound)
 }
 
 fn is_digested(context: &Context) -> bool {
@@ -95,7 +134,7 @@ pub(super) fn update_setup(session: &mut Session, params: &OpenParams) -> Result
 }
 
 fn store_turn(session: &mut Session, turn: Turn, messages: Vec<Message>) -> Result<()> {
-    let (setup, Turn { model, context_window, .. }) = (&session.context.fixed.setup, turn.clone());
+    let (setup, model, context_window) = (&session.context.fixed.setup, turn.model, turn.context_window);
     if model.as_ref().is_some_and(|model| *model != setup.model)
         || context_window.is_some_and(|window| Some(window) != setup.context_window)
     {
@@ -104,7 +143,7 @@ fn store_turn(session: &mut Session, turn: Turn, messages: Vec<Message>) -> Resu
             &OpenParams { model, context_window: context_window.map(Some), ..OpenParams::default() },
         )?;
     }
-    // The agent was billed for its own prompt, which a digest of ours is not.
+    // The usage is for the agent's own prompt, so it says nothing about a view that we have digested.
     let usage = turn.usage.as_ref().and_then(Usage::read).filter(|_| !is_digested(session.context));
     let prompt = turn.is_reply.then(|| session.context.cursor());
     store_messages(session, messages, AboutReply { usage, prompt, recorded: true, ..AboutReply::default() }).map(drop)
@@ -121,7 +160,7 @@ fn store_compaction(session: &mut Session, recorded: RecordedCompaction, replace
         Narrative { text: summary.clone(), from: context.first_kept(), through: plan.first_kept - 1, last_read: 0 };
     let written = (!summary.is_empty()).then(|| (narrative, "the recorded agent".to_owned()));
     let reason = Some(if is_reset { Reason::RecordedReset } else { Reason::Recorded });
-    // The ledger is kept up for our own next summary, although the agent's prompt did not have it.
+    // The agent's prompt did not have our ledger, but our own next summary will build on it.
     let mut compaction = compaction::build(context, &meter, &plan, Origin { trigger, reason, written });
     if is_reset {
         (compaction.narrative, compaction.ledger) = (None, Ledger::default());
@@ -141,6 +180,6 @@ fn store_compaction(session: &mut Session, recorded: RecordedCompaction, replace
 
 fn commit(session: &mut Session, meter: &Meter, compaction: Compaction) -> Result<()> {
     let compaction = policy::measure(session.context, meter, compaction);
-    // The recorded agent's next request already had it.
+    // The agent's next request already had this compaction, so it is logged like one that an assemble has sent.
     session.log_compaction(compaction, Rewriting::inside_assemble(RewriteCause::Compaction))
 }
