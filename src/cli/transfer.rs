@@ -12,13 +12,18 @@ use super::screen::{self, Outcome, Stop, count};
 use crate::api::ImportParams;
 use crate::message::Format;
 use crate::tokens;
+use crate::transcript::locate::{Agent, newest_log};
 use crate::transcript::{self, Progress};
 
-/// A transcript's file, and what it may not say itself.
+/// Which transcript to read, and the facts that the file itself may lack.
 #[derive(Args)]
 pub struct TranscriptArgs {
     /// A pi, OpenClaw, Claude Code or Codex log, a list of messages, a request body or an export. `-` reads stdin
-    pub file: PathBuf,
+    #[arg(required_unless_present = "agent")]
+    file: Option<PathBuf>,
+    /// In place of a file, the newest log that this agent has written for the current folder
+    #[arg(long, value_name = "NAME", conflicts_with = "file")]
+    agent: Option<Agent>,
     /// The model's window, if not the one that the file, the config or the catalogue gives
     #[arg(long, value_name = "TOKENS", value_parser = clap::value_parser!(u64).range(1..=u32::MAX.into()))]
     pub window: Option<u64>,
@@ -33,10 +38,18 @@ pub struct TranscriptArgs {
 impl TranscriptArgs {
     /// The transcript, and its path unless it is stdin.
     pub fn open(&self) -> Outcome<(File, Option<PathBuf>)> {
-        if self.file == Path::new("-") {
+        let path = match self.agent {
+            Some(agent) => {
+                let log = newest_log(agent, &std::env::current_dir()?)?;
+                screen::note(&format!("Reading {}", log.display()));
+                log
+            }
+            None => self.file.clone().expect("clap demands a file where there is no agent"),
+        };
+        if path == Path::new("-") {
             return Ok((transcript::spool(io::stdin())?, None));
         }
-        Ok((transcript::open_file(&self.file)?, Some(self.file.clone())))
+        Ok((transcript::open_file(&path)?, Some(path)))
     }
 }
 
@@ -49,6 +62,7 @@ pub fn show_progress(bar: &ProgressBar, Progress { done, total }: Progress) {
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
+  compactd import --agent claude-code
   compactd import run.jsonl --session run
   compactd import messages.json --model ollama/qwen3 --window 32768")]
 pub struct Import {

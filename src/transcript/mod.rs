@@ -11,6 +11,7 @@ pub mod export;
 mod fields;
 mod fingerprint;
 mod input;
+pub mod locate;
 mod messages;
 mod output;
 mod pi;

@@ -27,6 +27,7 @@ use track::Track;
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
+  compactd replay --agent codex
   compactd replay run.jsonl --window 32000
   compactd replay run.jsonl --window 32000 --summary --summarizer ollama/qwen3")]
 pub struct Replay {

@@ -1,5 +1,6 @@
 //! The commands for people, through the real binary.
 
+mod agents;
 mod changes;
 mod config;
 mod docs;
