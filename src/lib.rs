@@ -10,6 +10,7 @@ mod config;
 mod context;
 mod engine;
 mod log;
+mod mcp;
 mod message;
 mod models;
 mod policy;

@@ -20,7 +20,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::config::Config;
-use crate::rpc;
+use crate::{mcp, rpc};
 use app::{App, block_on};
 use screen::{Outcome, Stop};
 
@@ -64,6 +64,13 @@ enum Command {
         /// Accepted, since editors pass it
         #[arg(long)]
         stdio: bool,
+    },
+    /// Give an agent the recall tools and the context report, as an MCP server on stdin and stdout
+    #[command(after_help = "Examples:\n  claude mcp add compactd -- compactd mcp\n  compactd mcp --session run")]
+    Mcp {
+        /// The whole id of the session to serve. By default the one that Claude Code or Codex names
+        #[arg(long, value_name = "ID")]
+        session: Option<String>,
     },
     Replay(replay::Replay),
     #[command(flatten)]
@@ -112,6 +119,9 @@ pub fn main() -> ExitCode {
 fn run(command: Command, options: &Options) -> Outcome<ExitCode> {
     match command {
         Command::Serve { .. } => return Ok(rpc::serve(options.store_path()?, options.load_config()?)?),
+        Command::Mcp { session } => {
+            block_on(async { Ok(mcp::serve(options.store_path()?, options.load_config()?, session).await?) })
+        }
         Command::OnStore(command) => {
             let app = App::new(options.store_path()?, options.load_config()?, options.json);
             block_on(async {

@@ -48,9 +48,11 @@ pub struct Models {
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct StoreConfig {
     pub durability: Durability,
+    /// Let an agent that uses `compactd mcp` list and read every stored session, and not only its own.
+    pub mcp_reads_all_sessions: bool,
 }
 
 /// What an acknowledged message survives: a `power` cut, or only a crash of the `process`, which is faster.

@@ -5,6 +5,7 @@ mod deadlines;
 mod formats;
 mod import;
 mod layers;
+mod mcp;
 mod mock_provider;
 mod overflow_story;
 mod providers;

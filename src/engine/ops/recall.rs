@@ -88,8 +88,10 @@ impl Engine {
 
 /// The o200k tokens that one answer may take.
 fn allowance(session: &Session) -> Result<u64> {
-    let (meter, budget) = session.meter_and_budget()?;
-    Ok(meter.scale.text_within(MOST_TOKENS.min(budget.threshold / 10)).saturating_sub(FRAME_TOKENS).max(FRAME_TOKENS))
+    let (meter, budget) = session.measures()?;
+    // An imported session's window may be unknown, and its agent still needs answers.
+    let most = budget.map_or(MOST_TOKENS, |budget| MOST_TOKENS.min(budget.threshold / 10));
+    Ok(meter.scale.text_within(most).saturating_sub(FRAME_TOKENS).max(FRAME_TOKENS))
 }
 
 /// The session itself, and then those that it continues, as far as they are still stored.
