@@ -12,7 +12,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 /// Merging is quadratic in a piece's length, so longer pieces are counted in parts. No token is longer.
 const LONGEST_PIECE_BYTES: usize = 128;
-const MEMO_SLOTS: usize = 1 << 13;
+const MEMO_SLOTS: usize = 1 << 16;
 
 static RANKS: LazyLock<FxHashMap<Vec<u8>, Rank>> = LazyLock::new(|| {
     let mut rest: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/o200k.bin"));
