@@ -13,6 +13,10 @@ use crate::transcript::fields::{Fields, model_name};
 use crate::transcript::records::Record;
 use crate::transcript::tree::Tree;
 
+/// A short line can ask for a copy of the whole history, so a small file could otherwise fill the store. Later
+/// compactions keep everything from their first preserved line on.
+const MOST_COPYING_COMPACTIONS: usize = 32;
+
 #[derive(Default, Serialize, Deserialize)]
 pub(super) struct Outline {
     tree: Tree,
@@ -45,6 +49,7 @@ pub(super) struct Thread {
     last_preserved: Option<(BTreeSet<usize>, usize)>,
     /// What each compaction kept, by the line of its summary.
     pub kept: BTreeMap<usize, Kept>,
+    copying_compactions: usize,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -191,12 +196,14 @@ impl Thread {
         let new_lines = boundary..summary;
         let kept = match preserved.first() {
             None => Kept::From(boundary),
+            Some(&first) if self.copying_compactions == MOST_COPYING_COMPACTIONS => Kept::From(first),
             Some(_) if keeps_start => {
                 Kept::Copies(preserved.iter().copied().chain(new_lines).chain([summary]).collect())
             }
             Some(&first) if self.is_unbroken_end(first, &preserved) => Kept::From(first),
             Some(_) => Kept::Copies([summary].into_iter().chain(preserved.iter().copied()).chain(new_lines).collect()),
         };
+        self.copying_compactions += usize::from(matches!(kept, Kept::Copies(_)));
         self.kept.insert(summary, kept);
         self.in_prompt = preserved.iter().copied().collect();
         self.last_preserved = Some((preserved, summary));

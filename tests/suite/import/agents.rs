@@ -39,6 +39,15 @@ fn claude_code_keeps_what_a_compaction_preserved() {
 }
 
 #[test]
+fn claude_codes_compactions_cannot_copy_the_history_without_end() {
+    let added = |compactions: usize| {
+        let compact = |log: Log, number| log.compaction(&format!("S{number}"), &["u1", "a2"]);
+        import(&mut Server::new(), "s", &(0..compactions).fold(chat(), compact).text())["added"].clone()
+    };
+    assert_eq!(added(50), added(100));
+}
+
+#[test]
 fn claude_code_has_its_attachments_and_reports_one_without_content() {
     let old = |attachment: Value| json!({"type": "attachment", "attachment": attachment});
     let file = json!({"type": "file", "filename": "c.txt", "content": {"type": "text", "file": {"content": "BODY"}}});
