@@ -35,7 +35,7 @@ impl App {
         self.store_path.try_exists().map_err(|error| Stop::at(&self.store_path, error))
     }
 
-    /// A file for a session's text. Like the store, a new one is for its owner alone.
+    /// Creates or replaces a file that will hold a session's text. Only its owner can read a new one.
     pub fn create_file(&self, path: &Path) -> Outcome<File> {
         if path.canonicalize().is_ok_and(|path| self.store_path.canonicalize().is_ok_and(|store| store == path)) {
             return Err(Stop::at(path, "that is the store itself. Choose another file."));
@@ -68,7 +68,7 @@ impl SessionArg {
                 format!("There is no store at {store}. Start with `compactd import FILE`, or pass --db.").into()
             );
         }
-        // An unset variable in a script must not name the only session.
+        // An unset variable in a script gives the empty string. Every id starts with that, but none may match it.
         let mut ids = if given.is_empty() { Vec::new() } else { app.engine.ids_starting_with(given).await? };
         match ids.as_slice() {
             [] => Err(format!("There is no session {given:?}. `compactd sessions` lists them.").into()),
@@ -89,12 +89,13 @@ impl SessionArg {
 pub fn block_on(work: impl Future<Output = Outcome>) -> Outcome {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(work);
-    // A name lookup that hangs must not hold up the exit.
+    // A DNS lookup or a read of stdin that is still blocking must not hold up the exit.
     runtime.shutdown_background();
     outcome
 }
 
-/// Drops `work` at Ctrl-C, so that it lets go of what it holds. A second Ctrl-C ends the process at once.
+/// Cancels `work` at Ctrl-C, so that it can release its claims and remove its files.
+/// A second Ctrl-C ends the process at once.
 pub async fn until_interrupted<T>(work: impl Future<Output = Outcome<T>>) -> Outcome<T> {
     let pressed = Arc::new(AtomicBool::new(false));
     signal_hook::flag::register_conditional_default(SIGINT, pressed.clone())?;
@@ -110,7 +111,8 @@ pub async fn until_interrupted<T>(work: impl Future<Output = Outcome<T>>) -> Out
     }
 }
 
-/// The person at the terminal as the engine's host: no model to offer, but glad to know what the wait is for.
+/// The engine's host when a person runs a command. It offers no summariser, and says when a compaction starts, since
+/// that may take a while.
 struct Terminal;
 
 impl Host for Terminal {

@@ -59,7 +59,8 @@ fn get(config: &Config, path: &str, json: bool) -> Outcome {
     }
 }
 
-/// A provider's name may hold dots, so each key is tried against the start of the path.
+/// Finds the value at a dotted path. A provider's name may hold dots itself,
+/// so each key is tried against the start of the path.
 fn find<'a>(value: &'a Value, path: &str) -> Option<&'a Value> {
     let within = |key: &str, value: &'a Value| match path.strip_prefix(key)? {
         "" => Some(value),
@@ -87,7 +88,8 @@ fn validate(config: &Config, file: &Path, json: bool) -> Outcome {
     screen::report(&paragraphs.join("\n\n"))
 }
 
-/// A summariser that cannot be called is no error: a host may know it, or the server's environment may hold its key.
+/// A summariser that cannot be called from here gets only a warning. A host may be able to call it, or the server's
+/// environment may hold its key.
 fn warnings(config: &Config) -> Vec<String> {
     let compaction = &config.agents.defaults.compaction;
     let problem = |(setting, name): (&str, &Option<String>)| {

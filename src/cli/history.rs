@@ -1,4 +1,4 @@
-//! `search` and `show`: the messages as they were stored, in the prompt or not.
+//! `search` and `show`: the messages as they were stored, whether or not they are still in the prompt.
 
 use std::ops::RangeInclusive;
 
@@ -99,10 +99,10 @@ impl Show {
 }
 
 fn print(stored: &StoredMessage, format: Format, is_first: bool) -> Outcome {
-    let reading = format.dialect().read(&reparse(&stored.message))?;
+    let parsed = format.dialect().read(&reparse(&stored.message))?;
     let gap = if is_first { "" } else { "\n" };
     let state =
         if stored.state == MessageState::Live { String::new() } else { format!(" ({})", name_of(stored.state)) };
-    screen::heading(&format!("{gap}#{} {}{state}", stored.seq, reading.speaker().name()))?;
-    screen::line(reading.readable().trim_end())
+    screen::heading(&format!("{gap}#{} {}{state}", stored.seq, parsed.speaker().name()))?;
+    screen::line(parsed.readable().trim_end())
 }

@@ -31,7 +31,7 @@ pub struct Log {
 #[serde(rename_all = "camelCase")]
 struct Entry {
     time_ms: u64,
-    /// The last message before it.
+    /// The last message that was stored before the decision.
     after_seq: Seq,
     #[serde(rename = "type")]
     kind: &'static str,
@@ -60,7 +60,7 @@ impl Log {
     }
 }
 
-/// Leaves out the book-keeping of every turn.
+/// Describes a decision. Ordinary usage reports and rewrites are left out, because almost every turn has one.
 fn entry(logged: &Logged) -> Option<Entry> {
     let (kind, model, cause, text) = match &logged.decision {
         Decision::Setup(setup) => {

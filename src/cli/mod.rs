@@ -61,7 +61,7 @@ struct Options {
 enum Command {
     /// Speak JSON-RPC on stdin and stdout
     Serve {
-        /// Accepted, since editors pass it
+        /// Has no effect. It is accepted because editors pass it
         #[arg(long)]
         stdio: bool,
     },
@@ -107,7 +107,7 @@ enum StoreCommand {
 
 pub fn main() -> ExitCode {
     let Cli { command, options } = Cli::parse();
-    // Libraries log whole requests at their finer levels, so only our own lines pass.
+    // Libraries log whole requests at their finer levels, which would leak users' text, so only our own lines pass.
     let only_ours = Targets::new().with_target("compactd", options.log_level);
     tracing_subscriber::registry()
         .with(tracing_subscriber::fmt::layer().with_writer(|| crate::rpc::LossyStderr))

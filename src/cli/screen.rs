@@ -1,4 +1,5 @@
-//! The one place that prints. Text is made harmless first and coloured after, so every escape that leaves is ours.
+//! The one place that prints. Control characters in a text are spelled out before it is coloured, so a session's text
+//! can never send escape sequences to the terminal.
 
 use std::fmt::Display;
 use std::io::{self, ErrorKind, IsTerminal, Write};
@@ -22,7 +23,7 @@ pub type Outcome<T = ()> = Result<T, Stop>;
 pub enum Stop {
     Failed(String),
     Interrupted,
-    /// The reader has all it wants, as `head` does.
+    /// The program that reads our output has stopped, as `head` does. That is not a failure.
     ClosedPipe,
 }
 
@@ -64,7 +65,8 @@ impl From<String> for Stop {
     }
 }
 
-/// anstream drops the colours where there is no terminal, or `NO_COLOR` is set.
+/// Writes a text with its control characters spelled out. anstream drops the colours where
+/// there is no terminal, or `NO_COLOR` is set.
 fn emit(mut stream: impl Write, text: &str, paint: impl FnOnce(String) -> String) -> io::Result<()> {
     stream.write_all(paint(visible(&text.replace("\r\n", "\n"))).as_bytes())?;
     stream.flush()
@@ -115,18 +117,18 @@ pub fn json(value: &impl Serialize) -> Outcome {
     line(&serde_json::to_string_pretty(value).map_err(Stop::failed)?)
 }
 
-/// One entry of a stream.
+/// Prints a value as JSON on one line, for commands that print many.
 pub fn json_line(value: &impl Serialize) -> Outcome {
     line(&serde_json::to_string(value).map_err(Stop::failed)?)
 }
 
-/// For the person, and not for a program that reads stdout.
+/// Prints to stderr, so that a program that reads stdout does not get it.
 pub fn note(text: &str) {
-    // With stderr gone there is nobody to tell.
+    // If stderr cannot be written, there is nowhere to report that either.
     let _ = emit(anstream::stderr(), text, |text| text + "\n");
 }
 
-/// The answer to a question of yes or no, or nothing where there is no terminal to ask on.
+/// Asks a question of yes or no. Returns None if there is no terminal to ask on.
 pub fn ask(question: &str) -> Outcome<Option<bool>> {
     if !(io::stdin().is_terminal() && io::stderr().is_terminal()) {
         return Ok(None);
@@ -137,18 +139,18 @@ pub fn ask(question: &str) -> Outcome<Option<bool>> {
     Ok(Some(matches!(answer.trim().to_lowercase().as_str(), "y" | "yes")))
 }
 
-/// Drawn on stderr, if that is a terminal, and wiped when it is dropped.
+/// A progress bar. It is drawn on stderr, if that is a terminal, and wiped when it is dropped.
 pub fn progress() -> ProgressBar {
     let style = ProgressStyle::with_template("{bar:40.cyan} {percent:>3}% {eta} left").expect("the template is valid");
     ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear)
 }
 
-/// Stdout for bytes that must stay as they are, unless it is a terminal.
-pub fn for_data() -> Option<impl Write> {
+/// Gives stdout for bytes that must not be altered. Returns None for a terminal, which would obey escapes in them.
+pub fn raw_stdout() -> Option<impl Write> {
     Some(io::stdout()).filter(|stdout| !stdout.is_terminal())
 }
 
-/// Such as `1 message` or `2,000 messages`.
+/// A number with its noun, such as `1 message` or `2,000 messages`.
 pub fn count(number: u64, noun: &str) -> String {
     format!("{} {noun}{}", thousands(number), if number == 1 { "" } else { "s" })
 }

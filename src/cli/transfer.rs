@@ -106,7 +106,7 @@ impl Export {
     pub async fn run(self, app: &App) -> Outcome {
         let id = self.session.id(app).await?;
         let Some(path) = self.output else {
-            let stdout = screen::for_data().ok_or_else(|| Stop::failed("Pass --output FILE, or redirect stdout."))?;
+            let stdout = screen::raw_stdout().ok_or_else(|| Stop::failed("Pass --output FILE, or redirect stdout."))?;
             return match app.engine.export_to(&id, stdout, |_| {}).await {
                 Err(error) if error.details.get("brokenPipe") == Some(&true.into()) => Err(Stop::ClosedPipe),
                 outcome => Ok(outcome.map(drop)?),

@@ -42,8 +42,8 @@ fn named_by_codex(meta: &JsonObject) -> Option<String> {
     meta.get("x-codex-turn-metadata")?["session_id"].as_str().map(str::to_owned)
 }
 
-/// Claude Code sets the variable once, when it starts this server. With `claude --continue` that is before it has chosen
-/// the session, so the variable is used only where Claude Code's own note of its current session cannot be found.
+/// Claude Code sets the variable once, when it starts this server. With `claude --continue` that is before it has
+/// chosen the session, so the variable is used only if Claude Code's own note of its current session cannot be found.
 fn named_by_claude_code() -> Option<String> {
     let at_start = std::env::var("CLAUDE_CODE_SESSION_ID").ok().filter(|id| !id.is_empty())?;
     Some(current_session_of_parent().unwrap_or(at_start))

@@ -1,4 +1,5 @@
-//! Our own export: a header, then the log's entries in order, one a line. It is read as warily as any other file.
+//! Our own export: a header, then the log's entries in order, one a line. It may be damaged or come from
+//! a stranger, so each entry is checked.
 
 use std::sync::Arc;
 
@@ -20,11 +21,11 @@ use crate::message::Format;
 use crate::message::json::to_raw;
 
 pub const VERSION: u64 = 1;
-/// Damage may run several lines into one.
+/// Damage can destroy line breaks, so one damaged line may have held several messages.
 const MOST_MESSAGES_IN_A_DAMAGED_LINE: u64 = 8;
-/// The store keeps no later time.
+/// SQLite's integers cannot hold a later time.
 const LATEST_TIME_MS: u64 = i64::MAX as u64;
-/// No count or number in a log comes near this, and sums of those below it cannot overflow.
+/// No count or number in a log comes near this, and sums of smaller numbers cannot overflow.
 const LARGEST_NUMBER: f64 = (u32::MAX - 1) as f64;
 
 #[derive(Serialize, Deserialize)]
@@ -41,13 +42,13 @@ pub struct Header {
 pub struct MessageLine<'a> {
     pub seq: Seq,
     pub time_ms: u64,
-    #[serde(default, skip_serializing_if = "says_nothing")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub facts: ReplyFacts,
     #[serde(borrow)]
     pub message: &'a RawValue,
 }
 
-fn says_nothing(facts: &ReplyFacts) -> bool {
+fn is_default(facts: &ReplyFacts) -> bool {
     *facts == ReplyFacts::default()
 }
 
@@ -98,7 +99,8 @@ fn parse<'a, T: Deserialize<'a>>(record: &'a Record) -> std::result::Result<T, S
     serde_json::from_str(record.text()?).map_err(|_| "not an entry of an export".to_owned())
 }
 
-/// Takes out of a setup what would let a file write to a folder, spend money or read another session, and says what.
+/// Removes the settings with which a stranger's file could write to a folder, spend money or read another session.
+/// Returns a warning for each one that was set.
 pub fn remove_unsafe_settings(setup: &mut Setup) -> Vec<String> {
     let mut take_setting =
         |parent: &str| setup.settings.as_mut()?.pointer_mut(parent)?.as_object_mut()?.shift_remove("model");
@@ -123,11 +125,11 @@ fn check_setup(setup: &Setup, format: Format) -> std::result::Result<(), String>
 
 struct Export {
     format: Format,
-    /// The record that the session is created with.
+    /// The index of the record whose setup the session is created with. The second pass leaves it out.
     first_setup: usize,
     last_seq: Seq,
     last_no: DecisionNo,
-    /// Each compaction's number in the file, and its number now that damaged decisions are left out.
+    /// Maps each compaction's number in the file to its new one, which is lower if damaged decisions were left out.
     compactions: FxHashMap<DecisionNo, DecisionNo>,
     /// The lines that were skipped since the last message.
     damaged: Vec<u64>,
@@ -168,7 +170,7 @@ impl Export {
             return Ok(None);
         };
         let Some(turn) = output.turn(record.line, Some(message), Some(time_ms)) else { return Ok(None) };
-        if !self.fill_to(seq - 1, time_ms, output) {
+        if !self.fill_gap_to(seq - 1, time_ms, output) {
             let (line, last) = (record.line, self.last_seq);
             return Err(unusable(format!(
                 "Lines are missing from this export: message {seq}, on line {line}, follows {last}"
@@ -179,8 +181,9 @@ impl Export {
         Ok(Some(Turn { facts, ..turn }))
     }
 
-    /// Puts a note in the place of each message up to `seq` that was on a damaged line, so that handles stay right.
-    fn fill_to(&mut self, seq: Seq, time_ms: u64, output: &mut Output) -> bool {
+    /// Puts a note in the place of each message up to `seq` that was on a damaged line, so that later messages keep
+    /// their numbers. Returns false if the damaged lines cannot account for the gap.
+    fn fill_gap_to(&mut self, seq: Seq, time_ms: u64, output: &mut Output) -> bool {
         let most = self.damaged.len() as u64 * MOST_MESSAGES_IN_A_DAMAGED_LINE;
         let Some(lost) = seq.checked_sub(self.last_seq).filter(|&lost| lost <= most) else { return false };
         if lost > 0 {
@@ -202,7 +205,7 @@ impl Export {
     fn read_decision(&mut self, record: &Record, output: &mut Output) -> Option<Logged> {
         let checked = parse::<Logged>(record).and_then(|mut logged| {
             self.check(&mut logged.decision, logged.after_seq)?;
-            let is_in_place = self.fill_to(logged.after_seq, logged.time_ms, output);
+            let is_in_place = self.fill_gap_to(logged.after_seq, logged.time_ms, output);
             is_in_place.then_some(logged).ok_or_else(|| "a decision that is out of order".to_owned())
         });
         let logged = output.or_skip(record.line, checked)?;
@@ -213,7 +216,7 @@ impl Export {
         Some(Logged { no: self.last_no, ..logged })
     }
 
-    /// Refuses a decision about messages that are not there, and points it at the compactions that are.
+    /// Refuses a decision about messages that do not exist, and renumbers its references to compactions.
     fn check(&self, decision: &mut Decision, last_seq: Seq) -> std::result::Result<(), String> {
         let renumber = |no: &mut Option<DecisionNo>| *no = no.and_then(|no| self.compactions.get(&no).copied());
         let exists = |seq: &Seq| (1..=last_seq).contains(seq);
@@ -251,7 +254,7 @@ impl Export {
 fn has_sane_numbers(json: &Value) -> bool {
     match json {
         Value::Number(number) => number.as_f64().is_some_and(|number| number.abs() <= LARGEST_NUMBER),
-        // A rank too large for its type is written as null.
+        // An identifier's score that overflowed to infinity is written as null.
         Value::Array(items) => items.iter().all(|item| !item.is_null() && has_sane_numbers(item)),
         Value::Object(fields) => fields.values().all(has_sane_numbers),
         _ => true,

@@ -97,7 +97,7 @@ impl<'a> Fields<'a> {
     }
 }
 
-/// `provider/id`. Where the file names no provider, it is the model's maker.
+/// Builds a model's name as `provider/id`. If the file names no provider, the model's maker is taken to be it.
 pub(super) fn model_name(provider: Option<String>, id: Option<String>, format: Format) -> Option<String> {
     let id = id?.trim_start_matches("models/").to_owned();
     let maker = match models::traits(&ModelName { provider: String::new(), id: id.clone() }).vendor {

@@ -95,7 +95,7 @@ impl Messages {
         let name_for = |format| model_name(self.provider.clone(), self.model.clone(), format);
         let format = match overrides.format {
             Some(format) => format,
-            None => decide(&self.signs, overrides.model.clone().or_else(|| name_for(Format::OpenaiChat)))?,
+            None => choose_format(&self.signs, overrides.model.clone().or_else(|| name_for(Format::OpenaiChat)))?,
         };
         let (model, started_ms) = (name_for(format), self.started_ms);
         let changes_earlier_steps = self.format.replace(format) != Some(format);
@@ -116,7 +116,7 @@ impl Messages {
 
 /// Chooses the format that three quarters of the signs point to. A chat of plain text has no signs, and reads the same
 /// in every format that can hold it, so its model decides.
-fn decide(signs: &[Format], model: Option<String>) -> Result<Format> {
+fn choose_format(signs: &[Format], model: Option<String>) -> Result<Format> {
     let votes = |format: &Format| signs.iter().filter(|&sign| sign == format).count();
     let Some(likeliest) = signs.iter().copied().max_by_key(votes) else {
         return Ok(match model.as_deref().and_then(|model| model.split_once('/')) {

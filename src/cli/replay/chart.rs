@@ -3,11 +3,13 @@
 use crate::text::thousands;
 
 const MOST_COLUMNS: usize = 64;
-/// The rows up to the window, or up to the peak if that is lower. As many again show what lies above the window.
+/// This many rows reach up to the window, or to the largest prompt if that is smaller. Up to as many more rows show
+/// the prompts that exceed the window.
 const ROWS: u64 = 6;
 
-/// `sizes` has each request's tokens with and without compactd, and `marked` the requests, from 1, that compacted.
-pub fn draw(sizes: &[(u64, u64)], marked: &[usize], window: u64) -> String {
+/// `sizes` has each request's tokens with and without compactd, and `compacted` has the numbers, from 1, of the
+/// requests that caused a compaction.
+pub fn draw(sizes: &[(u64, u64)], compacted: &[usize], window: u64) -> String {
     // A column stands for several requests or, in a short run, a request has several columns.
     let width = if sizes.len() > MOST_COLUMNS { MOST_COLUMNS } else { MOST_COLUMNS / sizes.len() * sizes.len() };
     let column_of = |request: usize| request * width / sizes.len();
@@ -34,7 +36,7 @@ pub fn draw(sizes: &[(u64, u64)], marked: &[usize], window: u64) -> String {
         let line = format!("{label:>9} {axis}{}{note}", columns.iter().map(cell).collect::<String>());
         lines.push(line.trim_end().to_owned());
     }
-    let mark = |column| if marked.iter().any(|request| column_of(request - 1) == column) { '▲' } else { '─' };
+    let mark = |column| if compacted.iter().any(|request| column_of(request - 1) == column) { '▲' } else { '─' };
     lines.push(format!("{:>9} └{}", 0, (0..width).map(mark).collect::<String>()));
     lines.push(format!("{:11}█ with compactd   ░ without   ▲ compaction", ""));
     lines.join("\n")

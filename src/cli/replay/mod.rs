@@ -89,14 +89,14 @@ impl Replay {
         let setup = Setup {
             model,
             context_window: (source != WindowSource::Catalogue).then_some(limits.input),
-            // The recorded allowance was chosen for the recorded window.
+            // The recorded output limit was chosen for the recorded window, and might not fit the one that was given.
             max_output_tokens: recorded.max_output_tokens.filter(|_| given.is_none()),
             ..recorded.clone()
         };
         Ok((setup, limits.input))
     }
 
-    /// The user's settings, but no way to any model other than the one that was asked for.
+    /// The user's config, changed so that no model can be called except the one that `--summarizer` names.
     fn config(&self, users: &Config) -> Outcome<Config> {
         let asked = self.summarizer.as_deref().filter(|&name| name != "digest");
         let summarizer = asked.map(ModelName::parse).transpose()?;
@@ -112,7 +112,7 @@ impl Replay {
     }
 }
 
-/// A config under which the engine only counts.
+/// The config of the run without compactd, under which the engine counts prompts and changes nothing.
 fn unmanaged(users: &Config) -> Config {
     let Settings { bootstrap_max_chars, bootstrap_total_max_chars, .. } = users.agents.defaults;
     let mut config = Config::default();
@@ -122,7 +122,8 @@ fn unmanaged(users: &Config) -> Config {
     config
 }
 
-/// Asks both tracks for a prompt before each reply. Recorded usage is left out, since it was for other prompts.
+/// Feeds the transcript to both runs, and asks each for a prompt before every reply.
+/// Recorded usage is left out, since it was for other prompts.
 async fn play(
     transcript: &mut Transcript,
     mut with: Track<'_>,
@@ -150,7 +151,7 @@ async fn play(
             }
             Step::Compaction(recorded) => {
                 without.follow(&recorded, now_ms).await?;
-                // A reset was the user's wish, whereas a compaction is what compactd takes over.
+                // The user asked for a reset, so both runs follow it. The run with compactd does its own compacting.
                 match recorded.is_reset {
                     true => with.follow(&recorded, now_ms).await?,
                     false => report.recorded_compactions += 1,
@@ -164,7 +165,7 @@ async fn play(
             Step::Bookmark(_) => {}
         }
         show_progress(&bar, transcript.progress());
-        // Lets Ctrl-C through.
+        // Yielding gives Ctrl-C a chance to cancel the replay.
         tokio::task::yield_now().await;
     }
     match report.requests.is_empty() {

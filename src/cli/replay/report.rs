@@ -29,13 +29,13 @@ pub struct Report {
     pub requests: Vec<Request>,
     pub compactions: Vec<Compacted>,
     pub prunes: u64,
-    /// The agent's own, which the run without compactd follows.
+    /// The agent's own compactions, which the run without compactd follows.
     pub recorded_compactions: u64,
     with: Bill,
     without: Bill,
     /// The first request, from 1, that is larger than the window without compactd.
     first_overflow: Option<usize>,
-    /// The last one.
+    /// The summary of the last compaction.
     pub summary: Option<String>,
     pub skipped: Vec<SkippedLines>,
     pub warnings: IndexSet<String>,
@@ -47,7 +47,7 @@ pub struct Report {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Request {
-    /// Where its reply is in the file.
+    /// The line of the file on which the request's reply starts.
     pub line: u64,
     pub time_ms: u64,
     pub with: Sent,
@@ -58,7 +58,7 @@ pub struct Request {
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Compacted {
-    /// The request, from 1, that it made room for.
+    /// The number, from 1, of the request that the compaction made room for.
     pub request: usize,
     pub tokens_before: u64,
     pub tokens_after: u64,

@@ -1,4 +1,5 @@
-//! The life of the hidden session that an import writes: held while it runs, then named or swept away.
+//! An import writes a new session without a name, which hides it. The import claims that session while it runs, and
+//! names it at the end. A hidden session with no claim was left by an import that failed, and is deleted.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,12 +9,12 @@ use crate::engine::{Engine, clock_ms};
 use crate::store::{SessionKey, Transaction};
 
 const IMPORTER: &str = "import";
-/// Longer than a live import can wait for the store between two of its transactions.
+/// A claim lasts longer than a running import can be kept waiting for the store between two transactions.
 const CLAIM_MS: u64 = 2 * 60 * 1000;
 /// Other processes poll for the store's lock, and would never find it free without a pause.
 const PAUSE: Duration = Duration::from_millis(2);
 
-/// Takes or renews the claim that keeps a sweep away.
+/// Takes or renews the claim that stops other imports from deleting the session.
 pub(super) fn hold(store: &Transaction, key: SessionKey, now_ms: u64) -> Result<()> {
     match store.claim(key, IMPORTER, now_ms, now_ms + CLAIM_MS)? {
         true => Ok(()),
@@ -21,6 +22,7 @@ pub(super) fn hold(store: &Transaction, key: SessionKey, now_ms: u64) -> Result<
     }
 }
 
+/// Gives the finished session its name.
 pub(super) fn reveal(store: &Transaction, key: SessionKey, name: &str) -> Result<()> {
     if store.find_session(name)?.is_some() {
         let message = format!("Another process created the session {name:?} during the import. Import the file again.");
@@ -47,7 +49,7 @@ impl Engine {
     }
 }
 
-/// Whether there was anything to delete.
+/// Deletes a part of an abandoned session, and returns whether there was one.
 fn sweep_piece(store: &Transaction) -> Result<bool> {
     store.abandoned_session(clock_ms())?.map_or(Ok(false), |key| store.delete_piece(key).map(|()| true))
 }
