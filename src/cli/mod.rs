@@ -20,7 +20,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::config::Config;
-use crate::rpc;
+use crate::{mcp, rpc};
 use app::{App, block_on};
 use screen::{Outcome, Stop};
 
@@ -61,9 +61,16 @@ struct Options {
 enum Command {
     /// Speak JSON-RPC on stdin and stdout
     Serve {
-        /// Accepted, since editors pass it
+        /// Has no effect. It is accepted because editors pass it
         #[arg(long)]
         stdio: bool,
+    },
+    /// Give an agent the recall tools and the context report, as an MCP server on stdin and stdout
+    #[command(after_help = "Examples:\n  claude mcp add compactd -- compactd mcp\n  compactd mcp --session run")]
+    Mcp {
+        /// The whole id of the session to serve. By default the one that Claude Code or Codex names
+        #[arg(long, value_name = "ID")]
+        session: Option<String>,
     },
     Replay(replay::Replay),
     #[command(flatten)]
@@ -100,7 +107,7 @@ enum StoreCommand {
 
 pub fn main() -> ExitCode {
     let Cli { command, options } = Cli::parse();
-    // Libraries log whole requests at their finer levels, so only our own lines pass.
+    // Libraries log whole requests at their finer levels, which would leak users' text, so only our own lines pass.
     let only_ours = Targets::new().with_target("compactd", options.log_level);
     tracing_subscriber::registry()
         .with(tracing_subscriber::fmt::layer().with_writer(|| crate::rpc::LossyStderr))
@@ -112,6 +119,9 @@ pub fn main() -> ExitCode {
 fn run(command: Command, options: &Options) -> Outcome<ExitCode> {
     match command {
         Command::Serve { .. } => return Ok(rpc::serve(options.store_path()?, options.load_config()?)?),
+        Command::Mcp { session } => {
+            block_on(async { Ok(mcp::serve(options.store_path()?, options.load_config()?, session).await?) })
+        }
         Command::OnStore(command) => {
             let app = App::new(options.store_path()?, options.load_config()?, options.json);
             block_on(async {

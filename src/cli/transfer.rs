@@ -11,13 +11,19 @@ use super::app::{App, SessionArg, until_interrupted};
 use super::screen::{self, Outcome, Stop, count};
 use crate::api::ImportParams;
 use crate::message::Format;
+use crate::tokens;
+use crate::transcript::locate::{Agent, newest_log};
 use crate::transcript::{self, Progress};
 
-/// A transcript's file, and what it may not say itself.
+/// Which transcript to read, and the facts that the file itself may lack.
 #[derive(Args)]
 pub struct TranscriptArgs {
     /// A pi, OpenClaw, Claude Code or Codex log, a list of messages, a request body or an export. `-` reads stdin
-    pub file: PathBuf,
+    #[arg(required_unless_present = "agent")]
+    file: Option<PathBuf>,
+    /// In place of a file, the newest log that this agent has written for the current folder
+    #[arg(long, value_name = "NAME", conflicts_with = "file")]
+    agent: Option<Agent>,
     /// The model's window, if not the one that the file, the config or the catalogue gives
     #[arg(long, value_name = "TOKENS", value_parser = clap::value_parser!(u64).range(1..=u32::MAX.into()))]
     pub window: Option<u64>,
@@ -30,12 +36,20 @@ pub struct TranscriptArgs {
 }
 
 impl TranscriptArgs {
-    pub fn open(&self) -> Outcome<File> {
-        Ok(if self.file == Path::new("-") {
-            transcript::spool(io::stdin())?
-        } else {
-            transcript::open_file(&self.file)?
-        })
+    /// The transcript, and its path unless it is stdin.
+    pub fn open(&self) -> Outcome<(File, Option<PathBuf>)> {
+        let path = match self.agent {
+            Some(agent) => {
+                let log = newest_log(agent, &std::env::current_dir()?)?;
+                screen::note(&format!("Reading {}", log.display()));
+                log
+            }
+            None => self.file.clone().expect("clap demands a file where there is no agent"),
+        };
+        if path == Path::new("-") {
+            return Ok((transcript::spool(io::stdin())?, None));
+        }
+        Ok((transcript::open_file(&path)?, Some(path)))
     }
 }
 
@@ -48,6 +62,7 @@ pub fn show_progress(bar: &ProgressBar, Progress { done, total }: Progress) {
 #[derive(Args)]
 #[command(after_help = "\
 Examples:
+  compactd import --agent claude-code
   compactd import run.jsonl --session run
   compactd import messages.json --model ollama/qwen3 --window 32768")]
 pub struct Import {
@@ -56,14 +71,19 @@ pub struct Import {
     /// The session's id. By default the file's own
     #[arg(long, value_name = "ID")]
     session: Option<String>,
+    /// If the user went back in the agent, rewind the session and follow the new branch, instead of failing
+    #[arg(long)]
+    rewind: bool,
 }
 
 impl Import {
     pub async fn run(self, app: &App) -> Outcome {
-        let (source, bar) = (self.transcript.open()?, screen::progress());
+        tokens::preload();
+        let ((source, path), bar) = (self.transcript.open()?, screen::progress());
         let TranscriptArgs { window, model, format, .. } = self.transcript;
+        let (session_id, rewind) = (self.session, Some(self.rewind));
         let params =
-            ImportParams { session_id: self.session, format, model, context_window: window, ..Default::default() };
+            ImportParams { path, session_id, format, model, context_window: window, rewind, ..Default::default() };
         let result = app.engine.import_from(source, params, move |progress| show_progress(&bar, progress)).await?;
         app.answer(&result, &result.text)
     }
@@ -86,7 +106,7 @@ impl Export {
     pub async fn run(self, app: &App) -> Outcome {
         let id = self.session.id(app).await?;
         let Some(path) = self.output else {
-            let stdout = screen::for_data().ok_or_else(|| Stop::failed("Pass --output FILE, or redirect stdout."))?;
+            let stdout = screen::raw_stdout().ok_or_else(|| Stop::failed("Pass --output FILE, or redirect stdout."))?;
             return match app.engine.export_to(&id, stdout, |_| {}).await {
                 Err(error) if error.details.get("brokenPipe") == Some(&true.into()) => Err(Stop::ClosedPipe),
                 outcome => Ok(outcome.map(drop)?),

@@ -1,4 +1,5 @@
-//! Our own export: a header, then the log's entries in order, one a line. It is read as warily as any other file.
+//! Our own export: a header, then the log's entries in order, one a line. It may be damaged or come from
+//! a stranger, so each entry is checked.
 
 use std::sync::Arc;
 
@@ -8,9 +9,11 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::fields::Fields;
-use super::records::{Input, Record};
-use super::steps::Output;
-use super::{Reader, Step, Survey, Turn, unusable};
+use super::input::unusable;
+use super::output::Output;
+use super::reader::{Reader, Survey};
+use super::records::{Record, Records};
+use super::steps::{Step, Turn};
 use crate::api::Result;
 use crate::config;
 use crate::log::{Compaction, Decision, DecisionNo, Logged, Narrative, ReplyFacts, Seq, Setup};
@@ -18,11 +21,11 @@ use crate::message::Format;
 use crate::message::json::to_raw;
 
 pub const VERSION: u64 = 1;
-/// Damage may run several lines into one.
+/// Damage can destroy line breaks, so one damaged line may have held several messages.
 const MOST_MESSAGES_IN_A_DAMAGED_LINE: u64 = 8;
-/// The store keeps no later time.
+/// SQLite's integers cannot hold a later time.
 const LATEST_TIME_MS: u64 = i64::MAX as u64;
-/// No count or number in a log comes near this, and sums of those below it cannot overflow.
+/// No count or number in a log comes near this, and sums of smaller numbers cannot overflow.
 const LARGEST_NUMBER: f64 = (u32::MAX - 1) as f64;
 
 #[derive(Serialize, Deserialize)]
@@ -39,13 +42,13 @@ pub struct Header {
 pub struct MessageLine<'a> {
     pub seq: Seq,
     pub time_ms: u64,
-    #[serde(default, skip_serializing_if = "says_nothing")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub facts: ReplyFacts,
     #[serde(borrow)]
     pub message: &'a RawValue,
 }
 
-fn says_nothing(facts: &ReplyFacts) -> bool {
+fn is_default(facts: &ReplyFacts) -> bool {
     *facts == ReplyFacts::default()
 }
 
@@ -53,9 +56,9 @@ pub(super) fn recognizes(record: &Fields) -> bool {
     record.has("compactdExport") || (record.has("afterSeq") && record.has("decision"))
 }
 
-pub(super) fn survey(input: &Input) -> Result<Survey> {
+pub(super) fn survey(records: Records) -> Result<Survey> {
     let (mut header, mut first, mut warnings, mut entries) = (None::<Header>, None, Vec::new(), 0);
-    for record in input.records()? {
+    for record in records {
         let record = record?;
         let fields = record.fields().unwrap_or_default();
         if let Some(version) = fields.get::<u64>("compactdExport") {
@@ -69,7 +72,12 @@ pub(super) fn survey(input: &Input) -> Result<Survey> {
         if fields.object("decision").has("setup")
             && let Ok(Logged { time_ms, decision: Decision::Setup(mut setup), .. }) = parse(&record)
         {
-            warnings.extend(disarm(&mut setup).into_iter().filter(|new| !warnings.contains(new)).collect::<Vec<_>>());
+            warnings.extend(
+                remove_unsafe_settings(&mut setup)
+                    .into_iter()
+                    .filter(|new| !warnings.contains(new))
+                    .collect::<Vec<_>>(),
+            );
             first = first.or(check_setup(&setup, setup.format).is_ok().then_some((record.index, time_ms, *setup)));
         }
     }
@@ -79,8 +87,9 @@ pub(super) fn survey(input: &Input) -> Result<Survey> {
         warnings.push(format!("The export is incomplete: it has {entries} of its {} entries.", header.entries));
     }
     let (format, compactions) = (setup.format, FxHashMap::default());
-    let reader = Box::new(Export { format, first_setup, last_seq: 0, last_no: 1, compactions, damaged: Vec::new() });
-    Ok(Survey { id: header.map(|header| header.session_id), setup, started_ms: Some(time_ms), warnings, reader })
+    let reader = Export { format, first_setup, last_seq: 0, last_no: 1, compactions, damaged: Vec::new() };
+    let id = header.map(|header| header.session_id);
+    Ok(Survey { id, setup, started_ms: Some(time_ms), warnings, ..Survey::new(format, None, reader) })
 }
 
 fn parse<'a, T: Deserialize<'a>>(record: &'a Record) -> std::result::Result<T, String> {
@@ -90,8 +99,9 @@ fn parse<'a, T: Deserialize<'a>>(record: &'a Record) -> std::result::Result<T, S
     serde_json::from_str(record.text()?).map_err(|_| "not an entry of an export".to_owned())
 }
 
-/// Takes out of a setup what would let a file write to a folder, spend money or read another session, and says what.
-pub fn disarm(setup: &mut Setup) -> Vec<String> {
+/// Removes the settings with which a stranger's file could write to a folder, spend money or read another session.
+/// Returns a warning for each one that was set.
+pub fn remove_unsafe_settings(setup: &mut Setup) -> Vec<String> {
     let mut take_setting =
         |parent: &str| setup.settings.as_mut()?.pointer_mut(parent)?.as_object_mut()?.shift_remove("model");
     let taken = [
@@ -115,11 +125,11 @@ fn check_setup(setup: &Setup, format: Format) -> std::result::Result<(), String>
 
 struct Export {
     format: Format,
-    /// The record that the session is created with.
+    /// The index of the record whose setup the session is created with. The second pass leaves it out.
     first_setup: usize,
     last_seq: Seq,
     last_no: DecisionNo,
-    /// Each compaction's number in the file, and its number now that damaged decisions are left out.
+    /// Maps each compaction's number in the file to its new one, which is lower if damaged decisions were left out.
     compactions: FxHashMap<DecisionNo, DecisionNo>,
     /// The lines that were skipped since the last message.
     damaged: Vec<u64>,
@@ -142,6 +152,11 @@ impl Reader for Export {
         }
         Ok(())
     }
+
+    /// The header counts the entries, so a longer export never starts with the bytes of a shorter one.
+    fn state(&self) -> Option<Box<RawValue>> {
+        None
+    }
 }
 
 impl Export {
@@ -155,7 +170,7 @@ impl Export {
             return Ok(None);
         };
         let Some(turn) = output.turn(record.line, Some(message), Some(time_ms)) else { return Ok(None) };
-        if !self.fill_to(seq - 1, time_ms, output) {
+        if !self.fill_gap_to(seq - 1, time_ms, output) {
             let (line, last) = (record.line, self.last_seq);
             return Err(unusable(format!(
                 "Lines are missing from this export: message {seq}, on line {line}, follows {last}"
@@ -166,8 +181,9 @@ impl Export {
         Ok(Some(Turn { facts, ..turn }))
     }
 
-    /// Puts a note in the place of each message up to `seq` that was on a damaged line, so that handles stay right.
-    fn fill_to(&mut self, seq: Seq, time_ms: u64, output: &mut Output) -> bool {
+    /// Puts a note in the place of each message up to `seq` that was on a damaged line, so that later messages keep
+    /// their numbers. Returns false if the damaged lines cannot account for the gap.
+    fn fill_gap_to(&mut self, seq: Seq, time_ms: u64, output: &mut Output) -> bool {
         let most = self.damaged.len() as u64 * MOST_MESSAGES_IN_A_DAMAGED_LINE;
         let Some(lost) = seq.checked_sub(self.last_seq).filter(|&lost| lost <= most) else { return false };
         if lost > 0 {
@@ -189,7 +205,7 @@ impl Export {
     fn read_decision(&mut self, record: &Record, output: &mut Output) -> Option<Logged> {
         let checked = parse::<Logged>(record).and_then(|mut logged| {
             self.check(&mut logged.decision, logged.after_seq)?;
-            let is_in_place = self.fill_to(logged.after_seq, logged.time_ms, output);
+            let is_in_place = self.fill_gap_to(logged.after_seq, logged.time_ms, output);
             is_in_place.then_some(logged).ok_or_else(|| "a decision that is out of order".to_owned())
         });
         let logged = output.or_skip(record.line, checked)?;
@@ -200,14 +216,14 @@ impl Export {
         Some(Logged { no: self.last_no, ..logged })
     }
 
-    /// Refuses a decision about messages that are not there, and points it at the compactions that are.
+    /// Refuses a decision about messages that do not exist, and renumbers its references to compactions.
     fn check(&self, decision: &mut Decision, last_seq: Seq) -> std::result::Result<(), String> {
         let renumber = |no: &mut Option<DecisionNo>| *no = no.and_then(|no| self.compactions.get(&no).copied());
         let exists = |seq: &Seq| (1..=last_seq).contains(seq);
         let covers = |narrative: &Narrative| narrative.from.max(narrative.rests_on()) <= last_seq.saturating_add(1);
         let is_sound = match decision {
             Decision::Setup(setup) => {
-                disarm(setup);
+                remove_unsafe_settings(setup);
                 return check_setup(setup, self.format);
             }
             Decision::Compaction(compaction) => {
@@ -239,7 +255,7 @@ impl Export {
 fn has_sane_numbers(json: &Value) -> bool {
     match json {
         Value::Number(number) => number.as_f64().is_some_and(|number| number.abs() <= LARGEST_NUMBER),
-        // A rank too large for its type is written as null.
+        // An identifier's score that overflowed to infinity is written as null.
         Value::Array(items) => items.iter().all(|item| !item.is_null() && has_sane_numbers(item)),
         Value::Object(fields) => fields.values().all(has_sane_numbers),
         _ => true,
