@@ -3,6 +3,7 @@
 
 Needs micromamba, and about 2 GB in the cache folder. COMPACTD names the binary (default: target/release/compactd).
 The model is too small to summarise well, so this checks the plumbing and the ledger, and not the narrative.
+It also has llama.cpp render compactd's prompts under the chat templates of Mistral, Gemma and Qwen.
 """
 
 import argparse
@@ -17,6 +18,7 @@ from pathlib import Path
 from typing import Any
 
 import servers
+import templates
 from relay import relay
 
 WINDOW = 2048
@@ -102,22 +104,38 @@ def check(provider: str, url: str, count_tokens: Callable[[str], int]) -> dict[s
     }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("cache", type=Path, help="where the servers and the model are installed")
-    cache = parser.parse_args().cache.resolve()
-    cache.mkdir(parents=True, exist_ok=True)
-    servers.install(cache)
-    passed = True
-    with servers.ollama(cache, WINDOW) as (ollama_url, gguf), servers.llama_cpp(cache, gguf, WINDOW) as llama_url:
+def report(subject: str, claims: dict[str, bool]) -> bool:
+    for claim, holds in claims.items():
+        print(f"{'ok  ' if holds else 'FAIL'} {subject}: {claim}", flush=True)
+    return all(claims.values())
+
+
+def check_summaries(cache: Path, gguf: str, ollama_url: str) -> bool:
+    with servers.llama_cpp(cache, gguf, WINDOW) as llama_url:
 
         def count_tokens(text: str) -> int:
             return len(servers.post(f"{llama_url}/tokenize", {"content": text})["tokens"])
 
+        passed = True
         for provider, url in (("llamacpp", llama_url), ("ollama", ollama_url)):
-            for claim, holds in check(provider, url, count_tokens).items():
-                print(f"{'ok  ' if holds else 'FAIL'} {provider}: {claim}", flush=True)
-                passed &= holds
+            passed &= report(provider, check(provider, url, count_tokens))
+        return passed
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("cache", type=Path, help="where the servers and the model are installed")
+    parser.add_argument("--templates", action="store_true", help="check only the chat templates")
+    arguments = parser.parse_args()
+    cache = arguments.cache.resolve()
+    cache.mkdir(parents=True, exist_ok=True)
+    servers.install(cache)
+    templates.install(cache)
+    with servers.ollama(cache, WINDOW) as (ollama_url, gguf):
+        with compactd({}) as call:
+            passed = report("template", templates.check(cache, gguf, call))
+        if not arguments.templates:
+            passed &= check_summaries(cache, gguf, ollama_url)
     sys.exit(0 if passed else 1)
 
 

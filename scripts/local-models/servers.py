@@ -96,12 +96,14 @@ def ollama(cache: Path, window: int) -> Iterator[tuple[str, str]]:
 
 
 @contextmanager
-def llama_cpp(cache: Path, gguf: str, window: int) -> Iterator[str]:
-    """Yields the URL of a llama.cpp server with one slot and one thread."""
+def llama_cpp(cache: Path, gguf: str, window: int, template: Path | None = None) -> Iterator[str]:
+    """Yields the URL of a llama.cpp server with one slot and one thread. `template` replaces the model's own."""
     port = free_port()
     command = [str(cache / "llama.cpp/bin/llama-server"), "-m", gguf, "--alias", MODEL, "-c", str(window)]
     command += ["--host", "127.0.0.1", "--port", str(port), "-np", "1", "-t", "1", "-tb", "1"]
     # Without a penalty, which Ollama has by default, so small a model repeats itself until it is cut off.
     command += ["--repeat-penalty", "1.2", "--repeat-last-n", "256"]
+    if template:
+        command += ["--jinja", "--chat-template-file", str(template)]
     with running(command, f"http://127.0.0.1:{port}/health", cache / "llama-cpp.log"):
         yield f"http://127.0.0.1:{port}"

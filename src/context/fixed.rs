@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use rustc_hash::FxHashMap;
 use serde_json::{Map, Value};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -41,6 +42,8 @@ pub struct Fixed {
     pub tools: Vec<(String, Size)>,
     /// All of the above.
     pub size: Size,
+    /// What each deferred tool takes wherever a message loads it.
+    pub deferred_tools: FxHashMap<String, Size>,
 }
 
 impl Fixed {
@@ -67,6 +70,7 @@ impl Fixed {
             files: Vec::new(),
             tools: Vec::new(),
             size: Size::default(),
+            deferred_tools: FxHashMap::default(),
         };
         fixed.cache_marker = breakpoints::marker_for(&fixed);
         fixed.add_system().map_err(|problem| Error::invalid_param("system", problem))?;
@@ -110,7 +114,9 @@ impl Fixed {
             _ => Alternation::Free,
         };
         let longest_id = if vendor == Vendor::OpenAi { rules.longest_id } else { usize::MAX };
-        Rules { strict_ids: rules.strict_ids || vendor == Vendor::Anthropic, alternation, longest_id, ..rules }
+        let takes_one_system_message = alternation != Alternation::Free && self.traits.takes_one_system_message;
+        let strict_ids = rules.strict_ids || vendor == Vendor::Anthropic;
+        Rules { strict_ids, alternation, takes_one_system_message, longest_id, ..rules }
     }
 
     /// How long the provider keeps a prompt cached after its last use.
@@ -190,15 +196,13 @@ impl Fixed {
         if let Some(definitions) = definitions.filter(|list| list.as_array().is_none_or(|list| !list.is_empty())) {
             self.fields.insert("tools".to_owned(), definitions);
         }
-        self.tools = tools
-            .iter()
-            .map(|tool| {
-                (
-                    tool.name.clone(),
-                    if tool.is_deferred { Size::default() } else { tokens::tool_size(tool, self.traits.vendor) },
-                )
-            })
-            .collect();
+        for tool in &tools {
+            let mut size = tokens::tool_size(tool, self.traits.vendor);
+            if tool.is_deferred {
+                self.deferred_tools.insert(tool.name.clone(), std::mem::take(&mut size));
+            }
+            self.tools.push((tool.name.clone(), size));
+        }
         if !tools.is_empty() {
             self.tools.push((TOOL_PREAMBLE.to_owned(), Size::of_framing(self.framing.toolset)));
         }

@@ -3,12 +3,12 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::links::{Links, Spot};
 use super::pairing::{OpenCalls, Position};
 use crate::log::{Message, Seq};
-use crate::message::{Kind, Part, Place, Role, Rules};
+use crate::message::{Alternation, Kind, Part, Place, Role, Rules};
 
 #[derive(Debug, Clone)]
 pub struct Group {
@@ -21,7 +21,9 @@ pub struct Group {
     pub orphans: Vec<usize>,
     /// The lead's results for calls that ran on while the conversation did. They stay where they came.
     pub late_results: Vec<usize>,
-    /// The earlier groups that have to stay in the prompt as long as this one does.
+    /// The new ids of such results anywhere in the group, by message and part, if their calls were renamed.
+    pub renamed_late_results: Vec<((Seq, usize), String)>,
+    /// The other groups that have to stay in the prompt as long as this one does.
     pub needs: Vec<usize>,
     /// The parts, by message and index, whose other half is not in the prompt.
     pub broken_links: Vec<(Seq, usize)>,
@@ -70,6 +72,7 @@ impl Group {
             answers: Vec::new(),
             orphans,
             late_results: Vec::new(),
+            renamed_late_results: Vec::new(),
             needs: Vec::new(),
             broken_links: Vec::new(),
             ends_with_approval: false,
@@ -128,6 +131,8 @@ pub struct Groups {
     pinned: BTreeSet<Seq>,
     /// The ids that a new call may not have.
     taken: FxHashSet<String>,
+    /// The new id of the newest call with each id, if that call was renamed.
+    new_ids: FxHashMap<String, String>,
 }
 
 impl Groups {
@@ -150,6 +155,7 @@ impl Groups {
             pinned,
             links: Links::default(),
             taken: FxHashSet::default(),
+            new_ids: FxHashMap::default(),
         };
         for message in messages {
             groups.push(message);
@@ -163,6 +169,10 @@ impl Groups {
         let ends_approval = self.list.last_mut().is_some_and(|group| std::mem::take(&mut group.ends_with_approval));
         let first_changed = if message.role() == Role::Assistant {
             self.push_reply(message.clone())
+        } else if let Some(id) = self.hosted_call_answered_by(&message) {
+            self.links.claim_result(id);
+            self.list[newest].lead.push(message.clone());
+            newest
         } else if message.role() == Role::Tool || message.parts().iter().any(Part::is_result) {
             self.push_results(message.clone())
         } else {
@@ -173,15 +183,40 @@ impl Groups {
         if ends_approval { first_changed.min(newest) } else { first_changed }
     }
 
+    /// A hosted shell's output looks like one from the host, but it is an item in the middle of the model's reply.
+    fn hosted_call_answered_by<'a>(&self, message: &'a Message) -> Option<&'a str> {
+        let [result] = message.parts() else { return None };
+        let (id, newest) = (result.id_and_name().0, self.list.len().checked_sub(1)?);
+        let may_join_reply =
+            self.rules.reply_spans_messages && message.role() == Role::Tool && message.seq != self.boundary;
+        (may_join_reply && self.links.awaits_hosted_result(id, newest)).then_some(id)
+    }
+
     /// Records what the newest message depends on, and returns the index of the first group that this changed.
     fn follow_links(&mut self, message: &Message) -> usize {
         let Some(newest) = self.list.len().checked_sub(1) else { return 0 };
-        let findings = self.links.add(message, newest);
+        // The view shows a result with no call as plain text, and leaves out an aborted call that has no result.
+        let hidden_parts: Vec<usize> = match &self.list[newest] {
+            group if group.first_seq() == message.seq && !group.orphans.is_empty() => group.orphans.clone(),
+            _ if message.is_aborted() => {
+                (0..message.parts().len()).filter(|&part| message.parts()[part].is_call()).collect()
+            }
+            _ => Vec::new(),
+        };
+        let findings = self.links.add(message, newest, &hidden_parts);
+        for group in findings.answered_groups.into_iter().filter(|&group| group != newest) {
+            self.list[group].needs.push(newest);
+        }
         self.list[newest].needs.extend(findings.needed_groups.into_iter().filter(|&group| group != newest));
         let mut first_changed = newest;
-        for Spot { group, seq, part } in findings.broken {
-            self.list[group].broken_links.push((seq, part));
-            first_changed = first_changed.min(group);
+        for Spot { seq, part, .. } in findings.broken {
+            // A message with late results is shown in several groups.
+            for (index, group) in self.list.iter_mut().enumerate() {
+                if group.messages().any(|message| message.seq == seq) {
+                    group.broken_links.push((seq, part));
+                    first_changed = first_changed.min(index);
+                }
+            }
         }
         first_changed
     }
@@ -209,6 +244,10 @@ impl Groups {
             // A call that is a field of its message, and not an item of a list, has no place for an id.
             let renamed =
                 if matches!(call.place, Place::Field(_)) { None } else { self.claim_id(id, message.seq, part) };
+            match &renamed {
+                Some(new_id) => self.new_ids.insert(id.to_owned(), new_id.clone()),
+                None => self.new_ids.remove(id),
+            };
             let calls = &mut self.list[index].calls;
             // A library that leaves out the messages that it has marked as aborted would send their results alone.
             if !message.parsed.aborted {
@@ -228,7 +267,12 @@ impl Groups {
             _ if id.len() > self.rules.longest_id || (self.rules.strict_ids && !id.bytes().all(is_plain)) => false,
             _ => self.taken.insert(id.to_owned()),
         };
-        let mut new_ids = (0..).map(|attempt| format!("call_{seq}_{part}{}", "x".repeat(attempt)));
+        let new_id = |attempt: usize| match self.rules.alternation {
+            // Mistral's templates, which are among the strict ones, demand exactly nine letters or digits.
+            Alternation::Strict => format!("c{:05x}{:03x}", seq % 0x10_0000, part + attempt),
+            _ => format!("call_{seq}_{part}{}", "x".repeat(attempt)),
+        };
+        let mut new_ids = (0..).map(new_id);
         if usable { None } else { new_ids.find(|id| self.taken.insert(id.clone())) }
     }
 
@@ -274,17 +318,32 @@ impl Groups {
             self.list[results[0].0].answers.push(Answer { message: message.clone(), results: pairs, whole });
         }
         if whole && paired.is_empty() {
-            self.list[newest].answers.push(Answer { message, results: Vec::new(), whole });
+            self.list[newest].answers.push(Answer { message: message.clone(), results: Vec::new(), whole });
         } else if !whole && has_more {
-            self.list.push(Group::new(message, orphans));
+            self.list.push(Group::new(message.clone(), orphans));
         }
-        if let Some(group) = self.list.last_mut() {
-            group.needs.extend(late.iter().map(|&(_, group)| group));
+        let newest = self.list.len().saturating_sub(1);
+        for (part, call_group) in late {
+            self.keep_together(newest, call_group);
+            let new_id = self.new_ids.get(message.parts()[part].id_and_name().0);
+            let group = &mut self.list[newest];
+            group.renamed_late_results.extend(new_id.map(|id| ((message.seq, part), id.clone())));
             if !whole {
-                group.late_results.extend(late.iter().map(|&(part, _)| part));
+                group.late_results.push(part);
             }
         }
-        paired.first().map_or(self.list.len().saturating_sub(1), |&(group, ..)| group)
+        // Later results find a running call through the newest group, even if its first result went to an older one.
+        for &(call_group, ..) in paired.iter().filter(|&&(_, part, _)| message.parts()[part].runs_on()) {
+            self.keep_together(newest, call_group);
+        }
+        paired.first().map_or(newest, |&(group, ..)| group)
+    }
+
+    fn keep_together(&mut self, one: usize, other: usize) {
+        if one != other {
+            self.list[one].needs.push(other);
+            self.list[other].needs.push(one);
+        }
     }
 }
 

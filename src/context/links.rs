@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use rustc_hash::FxHashMap;
 
 use crate::log::{Message, Seq};
-use crate::message::{Kind, Waits};
+use crate::message::{Kind, Need, Waits};
 
 /// A part of a message in a group.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -20,8 +20,11 @@ pub struct Spot {
 #[derive(Debug, Clone)]
 struct Provider {
     spot: Spot,
+    is_answered: bool,
     /// The parts that refer to it.
     users: Vec<Spot>,
+    /// The keys that are provided by those of its users that cannot stay without it.
+    dependent_keys: Vec<String>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -41,6 +44,8 @@ pub struct Links {
 pub struct Findings {
     /// The groups that have to stay as long as its own does.
     pub needed_groups: Vec<usize>,
+    /// The groups that it answers. Its own has to stay as long as one of those does.
+    pub answered_groups: Vec<usize>,
     /// The parts whose other half is missing, in this message or in earlier ones.
     pub broken: Vec<Spot>,
 }
@@ -50,64 +55,100 @@ impl Links {
     /// still running, or whose call we only have a reference to.
     pub fn claim_result(&mut self, id: &str) -> Option<usize> {
         self.waiting.shift_remove(id);
-        self.providers.get(id).map(|provider| provider.spot.group).or(self.newest_reference)
+        let Some(provider) = self.providers.get_mut(id) else { return self.newest_reference };
+        let was_answered = std::mem::replace(&mut provider.is_answered, true);
+        (!was_answered).then_some(provider.spot.group)
     }
 
-    pub fn add(&mut self, message: &Message, group: usize) -> Findings {
+    /// Adds the next message. Nothing can refer to its `hidden_parts`, which the view does not show as they are.
+    pub fn add(&mut self, message: &Message, group: usize, hidden_parts: &[usize]) -> Findings {
         self.has_gap |= message.seq > self.last_seq + 1;
         self.last_seq = message.seq;
         let mut findings = Findings::default();
+        self.give_up_on(Waits::UntilNextMessage, &mut findings);
         for (index, part) in message.parts().iter().enumerate() {
             if matches!(part.kind, Kind::Reference { .. }) {
                 self.newest_reference = Some(group);
             }
             let Some(link) = &part.link else { continue };
+            if hidden_parts.contains(&index) {
+                self.has_gap = true;
+                continue;
+            }
             let spot = Spot { group, seq: message.seq, part: index };
-            if let Some(key) = &link.needs {
-                self.connect(key, spot, link.optional_field.is_none(), &mut findings);
+            if let Some((key, need)) = &link.needs {
+                let is_connected = self.connect(key, *need, spot, &mut findings);
+                let falls_with_provider = !matches!(need, Need::OptionalField(_));
+                if falls_with_provider && !is_connected {
+                    continue;
+                }
+                if falls_with_provider && let Some(provider) = self.providers.get_mut(key) {
+                    provider.dependent_keys.extend(link.provides.clone());
+                }
             }
             if let Some(key) = &link.provides {
-                self.providers.insert(key.clone(), Provider { spot, users: Vec::new() });
+                let provider = Provider { spot, is_answered: false, users: Vec::new(), dependent_keys: Vec::new() };
+                self.providers.insert(key.clone(), provider);
                 if link.waits != Waits::ForNothing {
                     self.waiting.insert(key.clone(), link.waits);
                 }
             }
         }
         if message.parsed.is_request() || message.is_aborted() {
-            findings.broken.extend(self.end_turn());
+            self.give_up_on(Waits::ThisTurn, &mut findings);
         }
         findings
     }
 
-    fn connect(&mut self, key: &str, user: Spot, is_answer: bool, findings: &mut Findings) {
-        if is_answer {
-            self.waiting.shift_remove(key);
-        }
+    /// Returns false if the part at `user` lacks the one that provides `key`.
+    fn connect(&mut self, key: &str, need: Need, user: Spot, findings: &mut Findings) -> bool {
         match (self.providers.get_mut(key), self.newest_reference) {
             (Some(provider), _) => {
                 provider.users.push(user);
                 findings.needed_groups.push(provider.spot.group);
+                if need == Need::Answer {
+                    provider.is_answered = true;
+                    findings.answered_groups.push(provider.spot.group);
+                    self.waiting.shift_remove(key);
+                }
             }
             (None, Some(group)) => findings.needed_groups.push(group),
-            (None, None) => findings.broken.extend(self.has_gap.then_some(user)),
+            (None, None) if self.has_gap => {
+                findings.broken.push(user);
+                return false;
+            }
+            (None, None) => {}
         }
+        true
     }
 
-    /// Gives up on the parts that needed their answer in the turn that has now ended, and on those that refer to them.
-    fn end_turn(&mut self) -> Vec<Spot> {
-        let mut broken = Vec::new();
-        for (key, _) in self.waiting.extract_if(.., |_, waits| *waits == Waits::ThisTurn) {
-            if let Some(Provider { spot, users }) = self.providers.remove(&key) {
-                broken.extend(users.into_iter().chain([spot]));
-                self.has_gap = true;
-            }
+    /// Breaks the parts that still wait in this way, and all that depend on them.
+    fn give_up_on(&mut self, overdue: Waits, findings: &mut Findings) {
+        let mut keys: Vec<String> =
+            self.waiting.extract_if(.., |_, waits| *waits == overdue).map(|(key, _)| key).collect();
+        while let Some(key) = keys.pop() {
+            let Some(provider) = self.providers.remove(&key) else { continue };
+            findings.broken.extend(provider.users.into_iter().chain([provider.spot]));
+            keys.extend(provider.dependent_keys);
+            self.waiting.shift_remove(&key);
+            self.has_gap = true;
         }
-        broken
     }
 
     /// The groups with a part whose answer may still come, the newest first.
     pub fn waiting_groups(&self) -> impl Iterator<Item = usize> {
         self.waiting.keys().rev().filter_map(|key| Some(self.providers.get(key)?.spot.group))
+    }
+
+    /// Whether a part of this group waits for a result with this id from a tool that the provider runs.
+    pub fn awaits_hosted_result(&self, id: &str, group: usize) -> bool {
+        self.waiting.get(id) == Some(&Waits::ThisTurn)
+            && self.providers.get(id).is_some_and(|call| call.spot.group == group)
+    }
+
+    /// Whether a part waits for something that it would lose if the user spoke now.
+    pub fn is_mid_turn(&self) -> bool {
+        self.waiting.values().any(|waits| *waits != Waits::Indefinitely)
     }
 
     pub fn is_waiting(&self, key: &str) -> bool {

@@ -1,6 +1,7 @@
 //! A session's live context: the entries that still matter, and the view that they give.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::render::{Floors, Renderer};
@@ -12,7 +13,7 @@ use crate::log::{
     Rewrite, RewriteCause, Seq, UsageReport, Verdict,
 };
 use crate::message::json::Raw;
-use crate::message::{self, Alternation, Kind, Role, Rules};
+use crate::message::{self, Alternation, Kind, Placement, Role, Rules};
 use crate::models::ModelName;
 use crate::tokens::Size;
 
@@ -39,6 +40,8 @@ pub struct Context {
     pub recoveries: (Seq, u32),
     pub limits: Vec<LearnedLimit>,
     pub since_compaction: SinceCompaction,
+    /// The messages whose citations may point at something that has since left the prompt, moved or been shortened.
+    stale_citations: Vec<RangeInclusive<Seq>>,
     groups: Groups,
     view: View,
 }
@@ -86,6 +89,7 @@ impl Context {
             recoveries: (0, 0),
             limits: Vec::new(),
             since_compaction: SinceCompaction::default(),
+            stale_citations: Vec::new(),
             view: View::default(),
         };
         for logged in log.decisions {
@@ -155,6 +159,16 @@ impl Context {
     }
 
     fn take_note(&mut self, Logged { no, after_seq, time_ms, decision }: Logged) {
+        let first_changed = match &decision {
+            Decision::Compaction(_) | Decision::Void { .. } => Some(0),
+            Decision::Mark { seqs, mark } if *mark != Mark::Pinned => seqs.iter().copied().min(),
+            Decision::Shortening { edits, .. } => edits.iter().map(|edit| edit.seq).min(),
+            _ => None,
+        };
+        if let Some(first) = first_changed {
+            self.stale_citations.retain(|earlier| *earlier.start() < first);
+            self.stale_citations.push(first..=after_seq);
+        }
         match decision {
             Decision::Compaction(compaction) => {
                 // Falling back to a digest does not mend the summariser, so its pause goes on.
@@ -248,11 +262,12 @@ impl Context {
 
     fn render_from(&mut self, first: usize) {
         // The summary follows the system messages that open the conversation, unless one may not open the list.
-        let (first_kept, opens_with_user) = (self.first_kept(), self.rules().opens_with_user);
-        let may_lead = |group: &&Group| !(opens_with_user && group.carries_state());
+        let first_kept = self.first_kept();
+        let may_lead =
+            |group: &&Group| !(group.carries_state() && group.lead[0].parsed.placement == Placement::BeforeReply);
         let leading = self.groups.list[..self.leading_groups()].iter().take_while(may_lead).count();
         let summary_at = self.groups.list[..leading].partition_point(|group| group.first_seq() < first_kept);
-        if first <= summary_at {
+        if first <= summary_at || first < leading {
             self.view = View::new(self.fixed.traits.keeps_old_reasoning);
             if let Some(json) = self.fixed.system_message.clone() {
                 self.view.push(Item {
@@ -261,6 +276,7 @@ impl Context {
                     portions: Vec::new(),
                     opens_turn: false,
                     is_cut_short: false,
+                    placement: Placement::ByRole,
                 });
             }
         } else {
@@ -273,14 +289,23 @@ impl Context {
             pinned: &self.pinned,
             rules: self.rules(),
             floors: self.floors(),
+            stale_citations: &self.stale_citations,
         };
         for index in self.view.group_count()..=self.groups.list.len() {
             if index == summary_at {
                 self.summary_item().into_iter().for_each(|summary| self.view.push(summary));
             }
             let Some(group) = self.groups.list.get(index) else { break };
-            let previous = self.view.last_turn().filter(|_| index >= leading);
-            let items = if group.first_seq() < hidden { Vec::new() } else { renderer.group(group, previous) };
+            let previous = self.view.last_speaker().filter(|_| index >= leading);
+            let mut items = if group.first_seq() < hidden { Vec::new() } else { renderer.group(group, previous) };
+            if renderer.rules.takes_one_system_message
+                && index < leading
+                && !group.carries_state()
+                && let (Some(last), [next]) = (self.view.items().last(), items.as_slice())
+                && let Some(joined) = message::join_texts(self.fixed.dialect(), &last.json, &next.json)
+            {
+                self.view.join_to_last(items.remove(0), joined);
+            }
             self.view.push_group(items);
         }
     }
@@ -385,9 +410,12 @@ impl Context {
         for group in self.groups.links.waiting_groups().take(MOST_WAITING_GROUPS) {
             stays[group] = true;
         }
-        for (index, group) in self.groups().iter().enumerate().rev() {
-            if stays[index] {
-                group.needs.iter().for_each(|&needed| stays[needed] = true);
+        let mut unvisited: Vec<usize> = (0..stays.len()).filter(|&group| stays[group]).collect();
+        while let Some(group) = unvisited.pop() {
+            for &needed in &self.groups()[group].needs {
+                if !std::mem::replace(&mut stays[needed], true) {
+                    unvisited.push(needed);
+                }
             }
         }
         stays.truncate(cut);
@@ -449,15 +477,22 @@ impl Context {
     /// What follows the view for one request: the `ephemeral` messages, or a user's turn after a reply that was cut short.
     pub fn ending(&self, ephemeral: &[Arc<Message>]) -> Ending {
         let last = self.view.last_turn();
-        if ephemeral.is_empty() {
+        let is_mid_turn =
+            self.groups.links.is_mid_turn() || self.groups().last().is_some_and(|group| group.ends_with_approval);
+        if ephemeral.is_empty() || is_mid_turn {
             let filler = last
                 .filter(|item| item.is_cut_short && item.role == Role::Assistant)
                 .map(|_| turns::user_filler(&self.fixed));
-            return Ending { replaces_last: None, items: Vec::from_iter(filler) };
+            return Ending {
+                replaces_last: None,
+                items: Vec::from_iter(filler),
+                leaves_out_ephemeral: !ephemeral.is_empty(),
+            };
         }
         let rules = self.rules();
         let (edits, pinned) = (&BTreeMap::new(), &BTreeSet::new());
-        let renderer = Renderer { fixed: &self.fixed, edits, pinned, rules, floors: Floors::default() };
+        let renderer =
+            Renderer { fixed: &self.fixed, edits, pinned, rules, floors: Floors::default(), stale_citations: &[] };
         // A turn of ours between the two would tell the model that it has answered the user already.
         let joined = last.filter(|item| item.role == Role::User && rules.alternation != Alternation::Free);
         let replaces_last =
@@ -467,7 +502,7 @@ impl Context {
             let previous = items.last().or(last.filter(|_| replaces_last.is_none()));
             items.extend(renderer.group(group, previous));
         }
-        Ending { replaces_last: replaces_last.filter(|_| !items.is_empty()), items }
+        Ending { replaces_last: replaces_last.filter(|_| !items.is_empty()), items, leaves_out_ephemeral: false }
     }
 }
 
@@ -477,4 +512,6 @@ pub struct Ending {
     /// The view's last message with the first of `items` joined to it. It is sent in place of both.
     pub replaces_last: Option<Raw>,
     pub items: Vec<Item>,
+    /// A hosted tool or an approved call is under way, and the provider would refuse a message from the user now.
+    pub leaves_out_ephemeral: bool,
 }

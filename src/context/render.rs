@@ -1,13 +1,16 @@
 //! Turns a group into the messages that the model sees, with every repair that the provider needs.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
+
+use serde_json::Value;
 
 use super::groups::{Answer, Call};
 use super::turns;
 use super::{Fixed, Group};
 use crate::log::{Edit, Message, Seq};
 use crate::message::json::{Raw, reparse, to_raw};
-use crate::message::{self, Alternation, Change, Kind, Media, Part, Role, Rules, Seal};
+use crate::message::{self, Change, Kind, Media, Part, Placement, Role, Rules, Seal};
 use crate::models::Vendor;
 use crate::tokens::{self, Size};
 
@@ -33,6 +36,7 @@ pub struct Item {
     pub opens_turn: bool,
     /// It is a reply that was aborted.
     pub is_cut_short: bool,
+    pub placement: Placement,
 }
 
 /// What one part adds to the prompt.
@@ -77,6 +81,7 @@ impl Item {
             portions: vec![Portion::of_text(source, topic, size)],
             opens_turn: true,
             is_cut_short: false,
+            placement: Placement::ByRole,
         }
     }
 
@@ -110,6 +115,7 @@ pub(super) struct Renderer<'a> {
     pub pinned: &'a BTreeSet<Seq>,
     pub rules: Rules,
     pub floors: Floors,
+    pub stale_citations: &'a [RangeInclusive<Seq>],
 }
 
 impl Renderer<'_> {
@@ -161,8 +167,7 @@ impl Renderer<'_> {
         let mut own = self.message(group, message, treat, false).filter(has_its_place);
         let follows_user = !group.orphans.is_empty()
             || previous.is_some_and(|previous| matches!(previous.role, Role::User | Role::System));
-        // The chat templates that demand alternating roles also refuse a system message once the conversation has begun.
-        let only_opens = self.rules.alternation == Alternation::Strict && previous.is_some();
+        let only_opens = self.rules.takes_one_system_message && previous.is_some();
         let is_misplaced =
             (only_opens || (self.rules.opens_with_user && !follows_user)) && !message.parsed.carries_state;
         if let Some(item) = own.as_mut().filter(|item| item.role == Role::System && is_misplaced) {
@@ -294,12 +299,33 @@ impl Renderer<'_> {
                 name.as_deref().unwrap_or(tool),
                 UNKNOWN_OUTCOME,
             );
-            let size = Size::of_text(UNKNOWN_OUTCOME_TOKENS) + Size::of_framing(self.fixed.framing.result);
+            let size = self.stand_in_size(&result);
             let portions = vec![Portion::of_text(None, Topic::Result(tool.to_owned()), size)];
             let role = if result["role"] == "user" { Role::User } else { Role::Tool };
-            (Some(index), Item { json: to_raw(&result), role, portions, opens_turn: false, is_cut_short: false })
+            (
+                Some(index),
+                Item {
+                    json: to_raw(&result),
+                    role,
+                    portions,
+                    opens_turn: false,
+                    is_cut_short: false,
+                    placement: Placement::ByRole,
+                },
+            )
         })
         .collect()
+    }
+
+    /// Some tools demand a result of their own shape, which wraps our text in JSON or has a blank image in its place.
+    fn stand_in_size(&self, result: &Value) -> Size {
+        let parts = self.fixed.dialect().read(result).map(|parsed| parsed.parts).unwrap_or_default();
+        let size_of = |part: &Part| Size {
+            text: (part.text.len() as u64 * UNKNOWN_OUTCOME_TOKENS).div_ceil(UNKNOWN_OUTCOME.len() as u64),
+            media: self.fixed.media_tokens(part),
+            ..Size::of_framing(self.fixed.framing.result)
+        };
+        parts.iter().map(size_of).sum()
     }
 
     fn merged(&self, items: Vec<Item>) -> Vec<Item> {
@@ -316,6 +342,7 @@ impl Renderer<'_> {
             role,
             opens_turn,
             is_cut_short: false,
+            placement: Placement::ByRole,
             portions: items.into_iter().flat_map(|item| item.portions).collect(),
         }]
     }
@@ -338,6 +365,8 @@ impl Renderer<'_> {
             };
             let mut size = self.size_of(message, index, &mut hidden_tokens);
             size.framing = wrapping + if portions.is_empty() { self.fixed.framing.message } else { 0 };
+            let loaded_tools = message.parts()[index].loaded_tools.iter();
+            size += loaded_tools.filter_map(|name| self.fixed.deferred_tools.get(name).copied()).sum();
             let (part, mut portion) =
                 (&message.parts()[index], Portion::of_text(Some((message.seq, index)), topic, size));
             match self.edits.get(&(message.seq, index)) {
@@ -354,7 +383,8 @@ impl Renderer<'_> {
         }
         let opens_turn = portions.iter().any(|portion| portion.topic == Topic::Words(Role::User));
         let json = self.changed_json(message, &changes, detach)?;
-        Some(Item { json, role: message.role(), portions, opens_turn, is_cut_short: message.is_aborted() })
+        let placement = message.parsed.placement;
+        Some(Item { json, role: message.role(), portions, opens_turn, is_cut_short: message.is_aborted(), placement })
     }
 
     /// Adds the changes that a part needs. Returns what it is about and the tokens around it, or nothing if it has to go.
@@ -368,9 +398,10 @@ impl Renderer<'_> {
     ) -> Option<(Topic, u64)> {
         let (part, framing) = (&message.parts()[index], self.fixed.framing);
         if group.broken_links.contains(&(message.seq, index)) {
-            let link = part.link.as_ref()?;
-            let was_abandoned = link.provides.is_some() && !part.is_call() && !part.is_result();
-            changes.push((index, Change::RemoveField(link.optional_field.filter(|_| !was_abandoned)?)));
+            changes.push((index, Change::RemoveField(part.optional_field()?)));
+        }
+        if part.has_citations && self.stale_citations.iter().any(|stale| stale.contains(&message.seq)) {
+            changes.push((index, Change::RemoveField("citations")));
         }
         let drops_blanks =
             || self.rules.refuses_blank_text || (message.is_aborted() && !message.parts().iter().any(Part::is_call));
@@ -386,7 +417,11 @@ impl Renderer<'_> {
                 })
             }
             (Treatment::Keep, Kind::Reasoning(_)) => Some((Topic::Reasoning, 0)),
-            (Treatment::Keep, Kind::Result { .. }) => Some((Topic::Result(tool_of(message, index)), framing.result)),
+            (Treatment::Keep, Kind::Result { .. }) => {
+                let renamed = group.renamed_late_results.iter().find(|(result, _)| *result == (message.seq, index));
+                changes.extend(renamed.map(|(_, id)| (index, Change::Id(id.clone()))));
+                Some((Topic::Result(tool_of(message, index)), framing.result))
+            }
             (Treatment::Keep, Kind::HostedResult { tool }) => Some((Topic::Result(tool.clone()), framing.result)),
             (Treatment::Keep, _) if part.is_blank_text() && drops_blanks() => None,
             (Treatment::Keep, _) => Some((Topic::Words(message.role()), 0)),

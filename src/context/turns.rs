@@ -2,7 +2,7 @@
 
 use super::{Fixed, Item, Topic};
 use crate::message::json::to_raw;
-use crate::message::{Alternation, Role, Rules};
+use crate::message::{Alternation, Placement, Role, Rules};
 use crate::tokens::Size;
 
 /// Stands where a provider demands the user's turn and the log has none.
@@ -24,9 +24,11 @@ pub(super) fn filler_between(fixed: &Fixed, rules: &Rules, previous: Option<&Ite
         Alternation::Strict => true,
     };
     match (previous.role, next.role) {
+        _ if next.placement == Placement::Anywhere => None,
         (Role::Assistant, Role::Assistant) if must_alternate || previous.is_cut_short => Some(user_filler(fixed)),
         // The system message is out already, so it is too late to make it the user's.
-        (Role::System, Role::User) if rules.opens_with_user => Some(assistant_filler(fixed)),
+        (Role::System, Role::User) if previous.placement == Placement::BeforeReply => Some(assistant_filler(fixed)),
+        (Role::Assistant, Role::System) if next.placement == Placement::BeforeReply => Some(user_filler(fixed)),
         (Role::User | Role::Tool, Role::User) if must_alternate => Some(assistant_filler(fixed)),
         _ => None,
     }

@@ -5,7 +5,8 @@ use std::ops::Range;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{Item, Topic};
-use crate::message::Role;
+use crate::message::json::Raw;
+use crate::message::{Placement, Role};
 use crate::tokens::Size;
 
 #[derive(Debug, Clone, Default)]
@@ -66,6 +67,11 @@ impl View {
         self.items.last().filter(|item| item.role != Role::System || !has_only_system())
     }
 
+    /// As [`View::last_turn`], but looks past the messages that only set options.
+    pub fn last_speaker(&self) -> Option<&Item> {
+        self.last_turn().and_then(|_| self.items.iter().rfind(|item| item.placement != Placement::Anywhere))
+    }
+
     /// The first item whose reasoning still takes room in the window.
     pub fn reasoning_start(&self) -> usize {
         if self.keeps_old_reasoning { 0 } else { self.items.iter().rposition(|item| item.opens_turn).unwrap_or(0) }
@@ -87,6 +93,15 @@ impl View {
             largest_output: outputs.map(|portion| portion.size.text).fold(before.largest_output, u64::max),
         });
         self.items.push(item);
+    }
+
+    /// Replaces the last item with `json`, which is that item with `next` joined to it.
+    pub(super) fn join_to_last(&mut self, next: Item, json: Raw) {
+        let Some(mut last) = self.items.pop() else { return };
+        self.prefixes.pop();
+        self.loads.pop();
+        last.portions.extend(next.portions);
+        self.push(Item { json, ..last });
     }
 
     pub(super) fn push_group(&mut self, items: Vec<Item>) {

@@ -39,14 +39,14 @@ impl CacheMarker {
     }
 }
 
-/// A quick test of a message's JSON, which is true whenever it has a marker.
+/// Tests a message's JSON without parsing it. It is true for every message with a marker, and for a few without.
 pub fn may_have_cache_marker(json: &str) -> bool {
     ["\"cache_control\"", "\"prompt_cache_breakpoint\"", "\"cacheControl\"", "\"cachePoint\""]
         .iter()
         .any(|key| json.contains(key))
 }
 
-/// Removes cache markers from a message, a block or a list of them. A call's arguments are never entered.
+/// Removes cache markers from a message, a block or a list of them. It leaves a call's arguments alone.
 pub fn strip_cache_markers(value: &mut Value) {
     match value {
         Value::Array(items) => items.iter_mut().for_each(strip_cache_markers),

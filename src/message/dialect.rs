@@ -19,24 +19,30 @@ pub struct Rules {
     pub one_message_per_side: bool,
     /// A reply's results must come before anything else that the user says.
     pub results_first: bool,
+    /// A text block that is empty, or has only white space, is refused.
     pub refuses_blank_text: bool,
     /// The list opens with the user, and system messages may only stand between the user's turn and the model's.
     pub opens_with_user: bool,
+    /// A reply with calls must come directly after the user's turn or after results.
     pub calls_follow_user: bool,
     /// Call ids are unique in the whole list, and made of letters, digits, `_` and `-`.
     pub strict_ids: bool,
-    /// OpenAI's own limit. Other servers of its formats have none, and some keep a signature in the id.
+    /// The most bytes that OpenAI takes in a call id. Other servers of its formats have no limit, and some keep a
+    /// signature in the id.
     pub longest_id: usize,
     /// A call may have no id, and is then paired by its name.
     pub ids_optional: bool,
     /// The user and the model must take turns, as the chat templates of open models demand.
     pub alternation: Alternation,
+    /// There may be one system message at most, and only as the first, as some of those templates demand.
+    pub takes_one_system_message: bool,
     /// The format's own vendor refuses reasoning that has no signature. Other servers of the format accept it.
     pub vendor_demands_signatures: bool,
-    /// A request can carry Claude's cache markers, and OpenAI's.
+    /// A request can carry Claude's cache markers.
     pub takes_claude_markers: bool,
+    /// A request can carry OpenAI's cache markers.
     pub takes_openai_markers: bool,
-    /// Claude's own API, in which one field of the request can stand for a marker on its last block.
+    /// This is Claude's own API, in which one field of the request can stand for a marker on its last block.
     pub is_claudes_api: bool,
     /// The request can ask the provider to clear old tool results.
     pub server_can_clear: bool,
@@ -46,14 +52,18 @@ pub struct Rules {
     pub openai_toolset_tokens: ByReasoning,
 }
 
+/// Whether the user and the model have to take turns.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Alternation {
+    /// Either side may speak twice in a row.
     Free,
     /// Our own changes never put two turns of one side in a row. What the host sent that way stays.
     KeptByUs,
+    /// Neither side ever speaks twice in a row, even if the host sent the messages that way.
     Strict,
 }
 
+/// One figure for the models that reason, and one for those that do not.
 #[derive(Debug, Clone, Copy)]
 pub struct ByReasoning {
     pub reasoning: u64,
@@ -68,7 +78,7 @@ pub struct ServerEdits<'a> {
     pub clear: Option<Clearing<'a>>,
 }
 
-/// The provider clears old tool results from `trigger` tokens on, if that frees `at_least` so many.
+/// The provider clears old tool results once the prompt has `trigger` tokens, if that frees `at_least` tokens.
 #[derive(Debug)]
 pub struct Clearing<'a> {
     pub trigger: u64,
@@ -97,6 +107,7 @@ impl Rules {
         longest_id: usize::MAX,
         ids_optional: false,
         alternation: Alternation::Free,
+        takes_one_system_message: false,
         vendor_demands_signatures: false,
         takes_claude_markers: false,
         takes_openai_markers: false,
@@ -143,18 +154,33 @@ impl Tool {
     }
 }
 
-/// Reads, changes and writes the messages of one format. A `node` is the JSON at a part's [`Place`].
+/// Reads, changes and writes the messages of one format. A `node` is the JSON at a part's
+/// [`Place`](super::Place).
 pub trait Dialect: Sync {
     fn rules(&self) -> Rules;
 
     /// Splits a message into parts, or says why it is not of this format.
     fn read(&self, message: &Value) -> Result<Parsed, String>;
 
+    /// Puts `text` in place of all that a result holds, in a shape that its type allows.
     fn set_result(&self, node: &mut Value, text: &str);
 
     /// Shortens the result of a tool that the provider runs. The provider checks its shape.
     fn set_hosted_result(&self, node: &mut Value, text: &str) {
         embedded::shorten_in_place(node, text);
+    }
+
+    /// Puts a block of plain text in place of one that holds words or media.
+    fn set_words(&self, node: &mut Value, role: Role, text: &str) {
+        match node.get_mut("text") {
+            Some(words) => *words = text.into(),
+            None => *node = self.text_block(role, text),
+        }
+    }
+
+    /// Removes a field with which a part refers to another.
+    fn remove_field(&self, node: &mut Value, key: &str) {
+        json::remove(node, key);
     }
 
     /// Puts `text` in place of a call's arguments, in a shape that the call's type allows.
@@ -172,8 +198,10 @@ pub trait Dialect: Sync {
     /// A message that holds one failed result, for the call whose node is `call`.
     fn failed_result(&self, call: &Value, id: &str, name: &str, text: &str) -> Value;
 
+    /// Says where the system prompt goes in a request, and gives it the shape that it has there.
     fn system(&self, prompt: Value) -> SystemPlace;
 
+    /// The definition of one of our own tools, in this format's shape.
     fn write_tool(&self, tool: &Tool) -> Value;
 
     fn text_block(&self, _role: Role, text: &str) -> Value {
@@ -261,7 +289,7 @@ pub(super) fn tool_list(tools: &Value) -> Result<&Vec<Value>, String> {
     list.ok_or_else(|| "must be an array of objects".to_owned())
 }
 
-/// What stands for a call's arguments where any object will do.
+/// The object that replaces a call's arguments, for the calls that may have any object there.
 pub(super) fn shortened_arguments(text: &str) -> Value {
     json!({"shortened": text})
 }

@@ -17,7 +17,7 @@ pub enum Change {
     RemoveField(&'static str),
 }
 
-/// Applies changes, each to the part of `reading` with its index. Nothing is left if the whole message is removed.
+/// Applies changes, each to the part of `parsed` with its index. Returns none if the whole message is removed.
 pub fn apply_changes(
     dialect: &dyn Dialect,
     mut message: Value,
@@ -34,7 +34,7 @@ pub fn apply_changes(
                 dialect.follow_new_id(&mut message, part.id_and_name().0, id);
             }
             Change::Name(name) => dialect.set_name(node(&mut message, part.place), name),
-            Change::RemoveField(key) => raw::remove(node(&mut message, part.place), key),
+            Change::RemoveField(key) => dialect.remove_field(node(&mut message, part.place), key),
             Change::Text(text) => {
                 set_text(dialect, node(&mut message, part.place), parsed, part, text);
                 dialect.drop_attachments(&mut message);
@@ -44,17 +44,24 @@ pub fn apply_changes(
     if removed.contains(&Place::Whole) {
         return None;
     }
-    removed.sort();
-    message.as_object_mut()?.retain(|key, value| {
-        if let Value::Array(items) = value {
-            let mut indexes = 0..;
-            let gone = |index| removed.binary_search_by(|place| compare(place, key, index)).is_ok();
-            items.retain(|_| !indexes.next().is_some_and(gone));
-        }
-        !removed.iter().any(|place| matches!(place, Place::Field(name) if name == key))
-    });
+    remove_places(&mut message, removed);
     dialect.tidy(&mut message);
     Some(message)
+}
+
+fn remove_places(message: &mut Value, mut places: Vec<Place>) {
+    places.sort();
+    for (key, value) in message.as_object_mut().into_iter().flatten() {
+        let Value::Array(items) = value else { continue };
+        let is_removed = |index| places.binary_search_by(|place| compare_with_item(place, key, index)).is_ok();
+        let mut indexes = 0..;
+        items.retain(|_| !indexes.next().is_some_and(is_removed));
+    }
+    for place in places {
+        if let Place::Field(key) = place {
+            raw::remove(message, key);
+        }
+    }
 }
 
 /// A part as it reads once it has been given `text`. Some shapes cannot take a text, or keep some of what they had.
@@ -75,7 +82,8 @@ pub fn part_after(dialect: &dyn Dialect, message: &Value, parsed: &Parsed, index
     dialect.read(&alone).ok()?.parts.into_iter().find(|part| part.place == place)
 }
 
-fn compare(place: &Place, key: &str, index: usize) -> std::cmp::Ordering {
+/// Orders a place against an item of a list. `Place::Item` cannot be built for that, since `key` is not static.
+fn compare_with_item(place: &Place, key: &str, index: usize) -> std::cmp::Ordering {
     match place {
         Place::Item(name, at) => (*name, *at).cmp(&(key, index)),
         _ => std::cmp::Ordering::Less,
@@ -95,16 +103,16 @@ fn set_text(dialect: &dyn Dialect, node: &mut Value, parsed: &Parsed, part: &Par
         Kind::Result { .. } => dialect.set_result(node, text),
         Kind::HostedResult { .. } => dialect.set_hosted_result(node, text),
         Kind::Call { .. } => dialect.shorten_arguments(node, text),
+        Kind::ProviderSummary { .. } => {}
         _ if matches!(part.place, Place::Field(_)) => *node = text.into(),
-        Kind::Text if node.get("text").is_some() => node["text"] = text.into(),
-        _ => *node = dialect.text_block(parsed.role, text),
+        _ => dialect.set_words(node, parsed.role, text),
     }
 }
 
-/// Two user messages as one. Plain strings stay one string, which is all that some chat templates take.
+/// Two messages of one role as one. Plain strings stay one string, which is all that some chat templates take.
 pub fn join_texts(dialect: &dyn Dialect, first: &raw::Raw, second: &raw::Raw) -> Option<raw::Raw> {
     let (mut first, second) = (raw::reparse(first), raw::reparse(second));
-    if second["role"] != "user" || second.get("images").is_some() {
+    if second["role"] != first["role"] || second.get("images").is_some() {
         return None;
     }
     match first["content"].as_str().zip(second["content"].as_str()) {
@@ -120,8 +128,8 @@ pub fn merge(dialect: &dyn Dialect, messages: Vec<Value>) -> Option<Value> {
     let (mut results, mut others, mut first) = (Vec::new(), Vec::new(), None);
     for mut message in messages {
         let parsed = dialect.read(&message).ok()?;
-        let at_result = |part: &Part| part.is_result().then_some(part.place);
-        let result_places: Vec<Place> = parsed.parts.iter().filter_map(at_result).collect();
+        let place_if_result = |part: &Part| part.is_result().then_some(part.place);
+        let result_places: Vec<Place> = parsed.parts.iter().filter_map(place_if_result).collect();
         match message[key].take() {
             Value::String(text) => others.push(dialect.text_block(parsed.role, &text)),
             Value::Array(blocks) => blocks.into_iter().enumerate().for_each(|(index, block)| {
@@ -140,7 +148,7 @@ pub fn merge(dialect: &dyn Dialect, messages: Vec<Value>) -> Option<Value> {
 
 /// Whether two messages say the same, apart from key order and cache markers.
 pub fn same_message(one: &raw::Raw, other: &raw::Raw) -> bool {
-    let plain = |json: &raw::Raw| {
+    let normalized = |json: &raw::Raw| {
         let mut message: Value = serde_json::from_str(json.get()).ok()?;
         strip_cache_markers(&mut message);
         // To hold a marker, hosts turn a string into a list of one text block.
@@ -149,5 +157,5 @@ pub fn same_message(one: &raw::Raw, other: &raw::Raw) -> bool {
         }
         Some(message)
     };
-    one.get() == other.get() || plain(one).is_some_and(|one| Some(one) == plain(other))
+    one.get() == other.get() || normalized(one).is_some_and(|one| Some(one) == normalized(other))
 }

@@ -1,10 +1,10 @@
 //! JSON whose shape we do not know: finds the media that is encoded in it, and shortens it without changing its shape.
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::Media;
 
-/// A shorter string is text, whatever it looks like.
+/// A blob is a string of encoded media. One that is shorter than this is taken for text, whatever it looks like.
 const SHORTEST_BLOB: usize = 64;
 /// A string this short stays when its neighbours are shortened. It is a name, a path or a status.
 const LONGEST_LABEL: usize = 200;
@@ -44,8 +44,8 @@ fn without_media(node: &Value, mime: &str, media: &mut Vec<Media>) -> Value {
 fn is_blob(text: &str) -> bool {
     let start = &text.as_bytes()[..text.len().min(1024)];
     let is_base64 = start.iter().all(|byte| byte.is_ascii_alphanumeric() || b"+/-_=".contains(byte));
-    // A long path or hash has the same characters, but not both cases in such numbers.
-    let is_mixed = [u8::is_ascii_uppercase, u8::is_ascii_lowercase]
+    // A long path or hash uses the same characters, but only base64 has many letters of both cases.
+    let has_both_cases = [u8::is_ascii_uppercase, u8::is_ascii_lowercase]
         .iter()
         .all(|case| start.iter().filter(|byte| case(byte)).count() * 16 > start.len());
     let is_known_file =
@@ -54,16 +54,16 @@ fn is_blob(text: &str) -> bool {
     is_data_url
         || (is_base64
             && text.len() >= SHORTEST_BLOB
-            && (is_known_file() || (is_mixed && text.len() >= 4 * SHORTEST_BLOB)))
+            && (is_known_file() || (has_both_cases && text.len() >= 4 * SHORTEST_BLOB)))
 }
 
 fn read_blob(blob: &str, stated_mime: &str) -> Media {
     let sniffed = SIGNATURES.iter().find(|(signature, _)| blob.starts_with(signature)).map(|(_, mime)| *mime);
     // WAV and WebP share a container, and differ from its ninth byte on.
-    let in_riff =
+    let riff_kind =
         blob.strip_prefix("UklGR").map(|rest| if rest.get(7..11) == Some("QVZF") { "audio" } else { "image" });
-    match Some(stated_mime).filter(|mime| !mime.is_empty()).or(sniffed).or(in_riff) {
-        None if !blob.starts_with("data:") => Media::Encrypted { bytes: blob.len() / 4 * 3 },
+    match Some(stated_mime).filter(|mime| !mime.is_empty()).or(sniffed).or(riff_kind) {
+        None if !blob.starts_with("data:") => Media::Encrypted { bytes: super::media::decoded_bytes(blob) },
         mime => Media::new(mime.unwrap_or_default(), blob),
     }
 }
@@ -72,6 +72,9 @@ fn read_blob(blob: &str, stated_mime: &str) -> Media {
 /// holds it. Keys, types and ids stay, so whatever schema `node` had still holds.
 pub(super) fn shorten_in_place(node: &mut Value, text: &str) {
     let Some(longest) = longest_text(node) else { return };
+    if replace_media(node, text) {
+        return;
+    }
     match node {
         Value::Array(items) => {
             let at = items.iter().position(|item| longest_text(item) == Some(longest)).unwrap_or(0);
@@ -92,6 +95,23 @@ pub(super) fn shorten_in_place(node: &mut Value, text: &str) {
     }
 }
 
+/// A field for base64 cannot hold a text. If `node` is a known holder of media, this makes it one of text.
+fn replace_media(node: &mut Value, text: &str) -> bool {
+    let holds_base64 = node["source"]["type"] == "base64";
+    if node["type"] == "document" && holds_base64 {
+        let type_key = TYPE_KEYS.into_iter().find(|key| node["source"].get(key).is_some()).unwrap_or(TYPE_KEYS[0]);
+        node["source"] = json!({"type": "text", type_key: "text/plain", "data": text});
+    } else if node["type"] == "image" && (holds_base64 || node["data"].is_string()) {
+        *node = json!({"type": "text", "text": text});
+    } else if matches!(node["file_type"].as_str(), Some("image" | "pdf")) && node["content"].is_string() {
+        node["file_type"] = "text".into();
+        node["content"] = text.into();
+    } else {
+        return false;
+    }
+    true
+}
+
 /// The length of the longest string that may be replaced.
 fn longest_text(node: &Value) -> Option<usize> {
     match node {
@@ -106,7 +126,7 @@ fn longest_text(node: &Value) -> Option<usize> {
 
 /// Whether a field says what its object is, or is checked by the provider, as opposed to being its content.
 fn is_identity(key: &str) -> bool {
-    const NAMES: [&str; 16] = [
+    const NAMES: [&str; 20] = [
         "type",
         "id",
         "name",
@@ -123,16 +143,18 @@ fn is_identity(key: &str) -> bool {
         "server_label",
         "error_code",
         "stop_reason",
+        "serverLabel",
+        "errorCode",
+        "stopReason",
+        "providerOptions",
     ];
     NAMES.contains(&key)
-        || ["_id", "Id", "_type", "Type", "_url", "Url", "_at"].iter().any(|ending| key.ends_with(ending))
+        || ["_id", "Id", "_type", "Type", "_url", "Url", "_at", "At"].iter().any(|ending| key.ends_with(ending))
         || key.starts_with("encrypted")
 }
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     #[test]

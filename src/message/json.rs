@@ -58,7 +58,9 @@ pub fn mend_surrogates(json: &mut [u8]) {
     while let Some(offset) = json.get(at..).and_then(|rest| memchr::memchr(b'\\', rest)) {
         at += offset;
         at += match (surrogate_at(json, at), surrogate_at(json, at + 6)) {
+            // Any other escape is skipped whole, so that an escaped backslash does not seem to start one.
             (None, _) => 2,
+            // A high surrogate and a low one make a valid pair.
             (Some(..0xDC00), Some(0xDC00..)) => 12,
             _ => {
                 json[at..at + 6].copy_from_slice(b"\\ufffd");
@@ -68,7 +70,7 @@ pub fn mend_surrogates(json: &mut [u8]) {
     }
 }
 
-/// A string field, or nothing.
+/// A string field, or an empty string if there is none.
 pub(super) fn text(node: &Value, key: &str) -> String {
     node[key].as_str().unwrap_or_default().to_owned()
 }
@@ -84,7 +86,7 @@ pub(super) fn remove(node: &mut Value, key: &str) {
     }
 }
 
-/// A string as it is, and anything else as JSON.
+/// Returns a string as it is, null as an empty string, and anything else as JSON.
 pub(super) fn as_text(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
@@ -100,7 +102,7 @@ pub(super) fn unknown_role(message: &Value, known: &str) -> String {
     }
 }
 
-/// Refuses a field or block that only another format has: kept as unknown, its calls would go unpaired.
+/// Refuses a field or block that only another format has. If we kept it as unknown, its calls would go unpaired.
 pub(super) fn foreign<T>(name: &str) -> Result<T, String> {
     Err(format!("`{name}` belongs to another format"))
 }
@@ -136,7 +138,7 @@ pub(super) fn other_block(place: Place, block: &Value) -> Result<Part, String> {
     }
 }
 
-/// Refuses the marks of other formats on a message whose own format keeps everything in `content`.
+/// For the formats that keep everything in `content`: refuses a message that lacks it, or that has `tool_calls`.
 pub(super) fn only_content(message: &Value) -> Result<(), String> {
     if !message["tool_calls"].is_null() {
         return foreign("tool_calls");
@@ -166,7 +168,8 @@ pub(super) fn is_object_text(arguments: &Value) -> bool {
     arguments.as_str().is_some_and(is_object)
 }
 
-/// An object in place of arguments that are none, such as JSON that was cut off. It keeps them for the model to see.
+/// Returns an object in place of arguments that are not one, such as JSON that was cut off. The object holds their
+/// text, so that the model still sees it.
 pub(super) fn mended_arguments(arguments: &Value) -> Value {
     let parsed = arguments.as_str().and_then(|text| serde_json::from_str(text).ok());
     match parsed.as_ref().unwrap_or(arguments) {

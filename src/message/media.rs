@@ -5,9 +5,10 @@ use std::fmt;
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 
-/// No page index is this large; a stream that inflates past it is a bomb.
+/// No PDF's index of pages is this large. The limit keeps a crafted file from inflating until it fills the memory.
 const LARGEST_PDF_STREAM_BYTES: usize = 16 << 20;
-/// A JPEG states its size after its metadata, which may hold a thumbnail and a colour profile.
+/// How much base64 is decoded, in turn, to find an image's size. A JPEG states its size only after its metadata, which
+/// may hold a thumbnail and a colour profile.
 const IMAGE_HEADER_CHARACTERS: [usize; 3] = [128, 128 << 10, 4 << 20];
 
 /// Sizes are unknown for media given by URL or file id.
@@ -16,7 +17,7 @@ pub enum Media {
     Image {
         pixels: Option<(u32, u32)>,
         low_detail: bool,
-        /// Of its encoding in the request. A link has none.
+        /// The length of its base64 in the request, or 0 if it is given by a link.
         bytes: usize,
     },
     Pdf {
@@ -42,7 +43,7 @@ impl Media {
             Some((mime, data)) => (mime, Some(data)),
             None => (mime, Some(source).filter(|data| !data.is_empty() && !crate::text::head(data, 16).contains(':'))),
         };
-        let bytes = data.map(|data| data.len() / 4 * 3);
+        let bytes = data.map(decoded_bytes);
         match mime.split('/').next() {
             Some("image") => {
                 Media::Image { pixels: data.and_then(pixels), low_detail: false, bytes: data.map_or(0, str::len) }
@@ -60,7 +61,7 @@ impl Media {
         }
     }
 
-    /// In pixels, or 0 if this is no image of a known size.
+    /// Returns the longer side in pixels, or 0 if this is not an image of a known size.
     pub fn longest_side(&self) -> u32 {
         if let Media::Image { pixels: Some((width, height)), .. } = *self { width.max(height) } else { 0 }
     }
@@ -82,6 +83,10 @@ impl fmt::Display for Media {
             Media::File { .. } => formatter.write_str("file"),
         }
     }
+}
+
+pub(super) fn decoded_bytes(base64: &str) -> usize {
+    base64.len() / 4 * 3
 }
 
 /// Decodes up to `limit` characters. Google's SDKs write the URL-safe alphabet, and some encoders wrap lines.
@@ -106,14 +111,14 @@ fn pages(data: &str) -> Option<u32> {
     document.page_iter().count().try_into().ok().filter(|&pages| pages > 0)
 }
 
-/// A WAV file states its rate. Other recordings are taken to have that of a common MP3.
+/// A recording's length. A WAV file states its bytes per second, and others are taken to have those of a common MP3.
 fn seconds(mime: &str, data: &str) -> u32 {
     const MP3_BYTES_PER_SECOND: u32 = 16_000;
     /// Raw sound, at the 24 kHz and 16 bits that speech models use.
     const PCM_BYTES_PER_SECOND: u32 = 48_000;
     let header = decode(data, 48).filter(|header| header.starts_with(b"RIFF"));
-    let stated = header.and_then(|header| Some(u32::from_le_bytes(*header.get(28..)?.first_chunk()?)));
-    let usual = if mime.contains("pcm") { PCM_BYTES_PER_SECOND } else { MP3_BYTES_PER_SECOND };
-    let bytes = u32::try_from(data.len() / 4 * 3).unwrap_or(u32::MAX);
-    bytes.div_ceil(stated.filter(|&rate| rate > 0).unwrap_or(usual))
+    let stated_rate = header.and_then(|header| Some(u32::from_le_bytes(*header.get(28..)?.first_chunk()?)));
+    let usual_rate = if mime.contains("pcm") { PCM_BYTES_PER_SECOND } else { MP3_BYTES_PER_SECOND };
+    let bytes = u32::try_from(decoded_bytes(data)).unwrap_or(u32::MAX);
+    bytes.div_ceil(stated_rate.filter(|&rate| rate > 0).unwrap_or(usual_rate))
 }

@@ -15,6 +15,6 @@ use dialect::{shortened_arguments, tool_list};
 pub use edit::{Change, apply_changes, join_texts, merge, part_after, same_message};
 pub use formats::Format;
 pub use media::Media;
-pub use part::{Kind, Parsed, Part, Place, Role, Seal, Waits};
+pub use part::{Kind, Need, Parsed, Part, Place, Placement, Role, Seal, Waits};
 
 pub use cache_markers::{CacheMarker, may_have_cache_marker, strip_cache_markers};

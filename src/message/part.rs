@@ -27,7 +27,7 @@ impl Role {
     }
 }
 
-/// Where in its message a part is.
+/// Where in its message a part is: the whole message, one of its fields, or an item of the list in a field.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Place {
     Whole,
@@ -49,7 +49,8 @@ impl Place {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Seal {
     None,
-    /// Signed or encrypted, in this many bytes, and perhaps bound to all that came before it.
+    /// It has a signature or is encrypted, and that takes this many bytes. Some models accept it only while everything
+    /// before it in the prompt is unchanged.
     Signed(usize),
     /// The provider wants it back whatever else changed.
     Permanent,
@@ -64,7 +65,8 @@ impl Seal {
 #[derive(Debug, Clone, PartialEq)]
 pub enum Kind {
     Text,
-    /// The text is the arguments. The id is empty in formats that pair by name.
+    /// A call of a tool that the host runs. The part's text holds its arguments. Its id is empty in the formats that
+    /// pair a result with its call by the tool's name.
     Call {
         id: String,
         name: String,
@@ -80,15 +82,17 @@ pub enum Kind {
     },
     Reasoning(Seal),
     Media,
-    /// It stands for an item that the provider has stored, and that we never see.
+    /// It stands for an item that the provider has stored, and that we never see. `is_answer` says that the item is
+    /// the model's words.
     Reference {
         is_answer: bool,
     },
-    /// The provider's own compaction of all before it. One that `replaces` it must open the prompt.
+    /// The provider's own summary of everything before it. If `replaces` is set, the provider refuses a prompt that
+    /// still has anything before it.
     ProviderSummary {
         replaces: bool,
     },
-    /// Something that we do not know. The text is its JSON.
+    /// Something that is counted and passed on, but never shortened, such as a block that we do not know.
     Opaque,
 }
 
@@ -96,9 +100,14 @@ pub enum Kind {
 pub struct Part {
     pub place: Place,
     pub kind: Kind,
+    /// What the model reads of it, apart from its media.
     pub text: String,
     pub media: Vec<Media>,
     pub link: Option<Box<Link>>,
+    /// It has citations, which point at documents or search results earlier in the prompt.
+    pub has_citations: bool,
+    /// The names of the deferred tools whose definitions the provider shows the model in its place.
+    pub loaded_tools: Vec<String>,
 }
 
 /// How a part depends on others, beyond a result on its call. A key is any text that both sides agree on.
@@ -107,11 +116,19 @@ pub struct Link {
     /// The key by which later parts refer to this one.
     pub provides: Option<String>,
     pub waits: Waits,
-    /// The key of an earlier part that has to be in the prompt too.
-    pub needs: Option<String>,
-    /// The field that holds that reference, if the part is valid without it. Otherwise this part is the answer that
-    /// the earlier one waits for.
-    pub optional_field: Option<&'static str>,
+    /// The key of an earlier part that has to be in the prompt too, and why.
+    pub needs: Option<(String, Need)>,
+}
+
+/// Why a part needs an earlier one.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Need {
+    /// It is the answer that the earlier part waits for.
+    Answer,
+    /// It is no answer, but means nothing without the earlier part.
+    Dependent,
+    /// It names the earlier part in this field, and is valid without the field.
+    OptionalField(&'static str),
 }
 
 /// What a part that provides a key waits for.
@@ -123,15 +140,25 @@ pub enum Waits {
     ThisTurn,
     /// An answer that may come at any later time.
     Indefinitely,
+    /// Nothing, since it is a request to the provider that is refused anywhere but at the end of the prompt.
+    UntilNextMessage,
 }
 
 impl Part {
     pub(super) fn new(place: Place, kind: Kind, text: impl Into<String>) -> Part {
-        Part { place, kind, text: text.into(), media: Vec::new(), link: None }
+        Part {
+            place,
+            kind,
+            text: text.into(),
+            media: Vec::new(),
+            link: None,
+            has_citations: false,
+            loaded_tools: Vec::new(),
+        }
     }
 
     pub(super) fn media(place: Place, media: Media) -> Part {
-        Part { place, kind: Kind::Media, text: String::new(), media: vec![media], link: None }
+        Part { media: vec![media], ..Part::new(place, Kind::Media, "") }
     }
 
     /// A part that we do not know. Encoded media in it counts as media, and the rest as the JSON that it is.
@@ -147,6 +174,12 @@ impl Part {
         Part { media, ..Part::new(place, Kind::HostedResult { tool: tool.to_owned() }, text) }
     }
 
+    /// The provider's own summary, which only the provider can read.
+    pub(super) fn encrypted_summary(place: Place, base64: &Value) -> Part {
+        let media = vec![Media::Encrypted { bytes: base64.as_str().map_or(0, super::media::decoded_bytes) }];
+        Part { media, ..Part::new(place, Kind::ProviderSummary { replaces: false }, "") }
+    }
+
     /// Lets later parts refer to this one by `key`, if that is a string.
     pub(super) fn providing(mut self, key: &Value, waits: Waits) -> Part {
         if let Some(key) = key.as_str() {
@@ -156,24 +189,33 @@ impl Part {
         self
     }
 
-    /// Makes this part the answer to the one that provides `key`, if that is a string.
-    pub(super) fn answering(mut self, key: &Value) -> Part {
+    /// Records that this part needs the one that provides `key`, if that is a string.
+    pub(super) fn needing(mut self, key: &Value, need: Need) -> Part {
         if let Some(key) = key.as_str() {
-            self.link.get_or_insert_default().needs = Some(key.to_owned());
+            self.link.get_or_insert_default().needs = Some((key.to_owned(), need));
         }
         self
     }
 
-    /// Records that this part's `field` names the one that provides `key`, if that is a string.
-    pub(super) fn referring(self, key: &Value, field: &'static str) -> Part {
-        let mut part = self.answering(key);
-        if let Some(link) = part.link.as_mut().filter(|_| key.is_string()) {
-            link.optional_field = Some(field);
-        }
-        part
+    /// Makes this part the answer to the one that provides `key`, if that is a string.
+    pub(super) fn answering(self, key: &Value) -> Part {
+        self.needing(key, Need::Answer)
     }
 
-    /// A call that is still running while the conversation goes on, or a result that says so.
+    /// Records that this part's `field` names the one that provides `key`, if that is a string.
+    pub(super) fn referring(self, key: &Value, field: &'static str) -> Part {
+        self.needing(key, Need::OptionalField(field))
+    }
+
+    /// The field that has to go if the part that this one needs is missing. With none, this whole part has to go.
+    pub fn optional_field(&self) -> Option<&'static str> {
+        match self.link.as_ref()?.needs {
+            Some((_, Need::OptionalField(field))) => Some(field),
+            _ => None,
+        }
+    }
+
+    /// Whether this is a call that may run on while the conversation does, or a result that says that its call does.
     pub fn runs_on(&self) -> bool {
         self.link.as_ref().is_some_and(|link| link.waits == Waits::Indefinitely)
     }
@@ -183,6 +225,7 @@ impl Part {
         let mut whole = Part::new(place, kind, "");
         for part in contents {
             whole.media.extend(part.media);
+            whole.loaded_tools.extend(part.loaded_tools);
             if whole.text.is_empty() {
                 whole.text = part.text;
             } else if !part.text.is_empty() {
@@ -218,19 +261,31 @@ impl Part {
     }
 }
 
+/// Where a message may stand, if its role does not say that.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Placement {
+    #[default]
+    ByRole,
+    /// It only sets options. It is nobody's turn, so the messages on its two sides count as neighbours.
+    Anywhere,
+    /// Only between the user's turn and the model's.
+    BeforeReply,
+}
+
 #[derive(Debug, Clone)]
 pub struct Parsed {
     pub role: Role,
     pub parts: Vec<Part>,
     /// The message itself says that it was cut short.
     pub aborted: bool,
-    /// A remark on the way to an answer, which ends no turn.
+    /// It is a remark on the way to an answer, so the model's turn goes on.
     pub interim: bool,
     /// It changes the provider's state, such as its tools, so it must never leave the prompt.
     pub carries_state: bool,
-    /// It needs [`Dialect::tidy`](super::Dialect::tidy).
+    pub placement: Placement,
+    /// The provider would refuse it as it is, and [`Dialect::tidy`](super::Dialect::tidy) mends that.
     pub untidy: bool,
-    /// Its reply is refused without its reasoning, since it cannot give up the id that ties the two together.
+    /// It has an id that the provider demands, and that ties it to its reply's reasoning. So that reasoning has to stay.
     pub needs_its_reasoning: bool,
     /// Why it is plainly of another format. Only a new message is refused for that, never one that is stored.
     pub foreign: Option<String>,
@@ -244,6 +299,7 @@ impl Parsed {
             aborted: false,
             interim: false,
             carries_state: false,
+            placement: Placement::ByRole,
             untidy: false,
             needs_its_reasoning: false,
             foreign: None,

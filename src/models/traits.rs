@@ -16,6 +16,8 @@ pub struct Traits {
     pub reasons: bool,
     /// Its chat template refuses two turns of one side in a row.
     pub alternates_strictly: bool,
+    /// Its chat template takes one system message at most, and only as the first.
+    pub takes_one_system_message: bool,
     /// Its cache holds a prompt only up to a breakpoint, and charges for writing there.
     pub caches_at_breakpoints: bool,
     pub images: ImagePricing,
@@ -99,6 +101,7 @@ fn claude(words: &[&str], version: Version) -> Traits {
         keeps_old_reasoning: version >= if tier == Some("opus") { (4, 5) } else { (4, 6) },
         reasons: version >= (5, 0),
         alternates_strictly: false,
+        takes_one_system_message: false,
         caches_at_breakpoints: true,
         images: ImagePricing::Patches { side: 28, longest_edge, most, multiplier: 1.0 },
         pdf_page_tokens: 3000,
@@ -125,6 +128,7 @@ fn gpt(words: &[&str], version: Version) -> Traits {
         keeps_old_reasoning: version >= (5, 6),
         reasons: version >= (5, 0),
         alternates_strictly: false,
+        takes_one_system_message: false,
         caches_at_breakpoints: version >= (5, 6),
         images,
         pdf_page_tokens: 1500,
@@ -153,6 +157,7 @@ fn gemini(words: &[&str], version: Version) -> Traits {
         keeps_old_reasoning: version >= (3, 5),
         reasons: version > (2, 5) || (version == (2, 5) && !words.contains(&"lite")),
         alternates_strictly: false,
+        takes_one_system_message: false,
         caches_at_breakpoints: false,
         images,
         pdf_page_tokens,
@@ -200,15 +205,23 @@ const NON_THINKERS: &[&str] = &[
 /// Parts of an id that mark a thinking variant of one of those.
 const THINKING_VARIANTS: &[&str] = &["think", "reason", "-r1", "nemotron", "gemma-4", "gemma4"];
 
+fn is_qwen_from_3_5(id: &str) -> bool {
+    let Some((_, rest)) = id.rsplit_once("qwen") else { return false };
+    let mut numbers = rest.split(['-', ':']).map_while(|word| word.parse::<u8>().ok());
+    numbers.next().is_some_and(|major| (major, numbers.next().unwrap_or(0)) >= (3, 5))
+}
+
 fn other(token_scale: f64, id: &str) -> Traits {
     let has_any = |parts: &[&str]| parts.iter().any(|part| id.contains(part));
+    let alternates_strictly = has_any(&["stral", "mixtral", "gemma", "llama-2", "llama2"]);
     Traits {
         vendor: Vendor::Other,
         token_scale,
         binds_reasoning: false,
         keeps_old_reasoning: has_any(&["deepseek", "kimi", "minimax", "mimo"]),
         reasons: !has_any(NON_THINKERS) || has_any(THINKING_VARIANTS),
-        alternates_strictly: has_any(&["stral", "mixtral", "gemma", "llama-2", "llama2"]),
+        alternates_strictly,
+        takes_one_system_message: alternates_strictly || is_qwen_from_3_5(id),
         caches_at_breakpoints: false,
         images: openai_patches(2048, 2500, 1.0),
         pdf_page_tokens: 1500,
@@ -218,6 +231,21 @@ fn other(token_scale: f64, id: &str) -> Traits {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_some_templates_refuse_a_second_system_message() {
+        for (name, expected) in [
+            ("ollama/qwen3.5:4b", true),
+            ("box/Qwen/Qwen3.6-27B", true),
+            ("ollama/qwen3:8b", false),
+            ("box/Qwen3-0.6B", false),
+            ("box/qwen2.5-7b", false),
+            ("box/mistral-small", true),
+            ("openai/gpt-5", false),
+        ] {
+            assert_eq!(traits(&ModelName::parse(name).unwrap()).takes_one_system_message, expected, "{name}");
+        }
+    }
 
     #[test]
     fn a_model_is_judged_by_its_id() {

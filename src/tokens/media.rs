@@ -3,7 +3,7 @@
 use crate::message::Media;
 use crate::models::{ImagePricing, Traits};
 
-/// Stand-ins for media that is given by a link, so that it never counts as nothing.
+/// We cannot measure media that is given by a link, so it is taken to have these usual sizes.
 const USUAL_PIXELS: (u32, u32) = (1280, 960);
 const USUAL_RECORDING_SECONDS: u32 = 65;
 const USUAL_FILE_BYTES: usize = 8 << 10;

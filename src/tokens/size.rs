@@ -67,7 +67,7 @@ impl Scale {
         (self.text * size.text as f64 + self.framing * size.framing as f64).round() as u64 + size.media + size.reasoning
     }
 
-    /// How many o200k tokens of text come to `tokens` of the model's.
+    /// How many o200k tokens of text fit in this many of the model's tokens.
     pub fn text_within(self, tokens: u64) -> u64 {
         (tokens as f64 / self.text) as u64
     }
@@ -80,12 +80,12 @@ pub struct Framing {
     pub message: u64,
     pub call: u64,
     pub result: u64,
-    /// Once, if there are any tools. Anthropic adds a system prompt on how to use them.
+    /// These are added once if there are any tools. Anthropic, for one, adds a system prompt on how to use them.
     pub toolset: u64,
 }
 
 impl Framing {
-    /// Those of OpenAI's plain messages are documented. The others are read from billed requests.
+    /// OpenAI documents the figures for its plain messages. The others were worked out from billed requests.
     pub fn of(traits: &Traits, format: Format) -> Framing {
         let ByReasoning { reasoning, plain } = format.dialect().rules().openai_toolset_tokens;
         let openai_toolset = if traits.reasons { reasoning } else { plain };

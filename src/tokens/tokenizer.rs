@@ -10,10 +10,12 @@ use rustc_hash::{FxBuildHasher, FxHashMap};
 use tiktoken_rs::{O200K_BASE_PAT_STR, Rank, byte_pair_split};
 use xxhash_rust::xxh3::xxh3_64;
 
-/// Merging is quadratic in a piece's length, so longer pieces are counted in parts. No token is longer.
+/// The pattern splits a text into pieces, such as words, and each piece is then merged into tokens. Merging takes time
+/// quadratic in a piece's length, so a longer piece than this is counted in parts. No token is longer.
 const LONGEST_PIECE_BYTES: usize = 128;
 const MEMO_SLOTS: usize = 1 << 13;
 
+/// The vocabulary. `build.rs` writes each token as three bytes of rank, one of length, and then its own bytes.
 static RANKS: LazyLock<FxHashMap<Vec<u8>, Rank>> = LazyLock::new(|| {
     let mut rest: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/o200k.bin"));
     let mut ranks = HashMap::with_capacity_and_hasher(200_000, FxBuildHasher);
@@ -31,8 +33,8 @@ static PATTERN: LazyLock<DFA> =
 
 struct Scratch {
     states: Cache,
-    /// The hashes of recent pieces, each with its count in the low byte. Words repeat, and unlike the vocabulary this
-    /// fits in the processor's cache.
+    /// The hashes of recent pieces, each with its count of tokens in the low byte. Words repeat, and looking one up here
+    /// is faster than in the vocabulary, which is too large for the processor's cache.
     memo: Vec<u64>,
 }
 
@@ -50,15 +52,15 @@ pub fn preload() {
 
 /// The o200k tokens of a text. Special tokens such as `<|endoftext|>` are ordinary text.
 pub fn count(text: &str) -> u64 {
-    take(text, u64::MAX).1
+    measure_start(text, u64::MAX).1
 }
 
 /// The longest start of a text that has at most `tokens`.
 pub fn head_within(text: &str, tokens: u64) -> &str {
-    &text[..take(text, tokens).0]
+    &text[..measure_start(text, tokens).0]
 }
 
-/// An end of a text that has at most `tokens`, and not many fewer.
+/// The end of a text that has at most `tokens`. It may be a little shorter than the longest such end.
 pub fn tail_within(text: &str, tokens: u64) -> &str {
     let mut bytes = text.len().min(tokens.saturating_mul(6) as usize);
     loop {
@@ -70,8 +72,8 @@ pub fn tail_within(text: &str, tokens: u64) -> &str {
     }
 }
 
-/// Takes pieces while they fit in `most` tokens, and returns their bytes and tokens.
-fn take(text: &str, most: u64) -> (usize, u64) {
+/// Returns the bytes and the tokens of the longest run of whole pieces, from the start, that fits in `most` tokens.
+fn measure_start(text: &str, most: u64) -> (usize, u64) {
     if text.is_empty() {
         return (0, 0);
     }

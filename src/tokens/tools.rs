@@ -47,7 +47,7 @@ fn type_of(schema: &Value) -> String {
             let description = comment(property["description"].as_str().unwrap_or_default());
             format!("{description}{name}{optional}: {},\n", type_of(property))
         };
-        // A definition is written out where it is used; counting it once is near enough.
+        // The model sees an entry of `$defs` wherever it is used. Counting each entry once is near enough.
         let definitions =
             schema["$defs"].as_object().into_iter().flat_map(|definitions| definitions.values().map(type_of));
         return format!("{{\n{}}}", properties.iter().map(field).chain(definitions).collect::<String>());

@@ -1,12 +1,12 @@
-//! Reads a provider's usage object. Its keys tell whose it is, so a gateway's works in any format.
+//! Reads a provider's usage object. Its keys show which provider made it, so it need not match the session's format.
 
 use serde_json::Value;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct Usage {
-    /// The whole prompt, cached or not.
+    /// The tokens of the whole prompt, cached or not.
     pub prompt: u64,
-    /// The whole reply, reasoning included.
+    /// The tokens of the whole reply, reasoning included.
     pub output: u64,
     pub reasoning: Option<u64>,
     /// The provider compacted during this request, so the figures are not for the prompt that we assembled.
@@ -25,6 +25,7 @@ const SHAPES: [(&[&str], &[&str]); 8] = [
     (&["/prompt_eval_count"], &["/eval_count"]),
 ];
 
+/// The JSON pointers at which the known shapes state the tokens of reasoning.
 const REASONING: [&str; 8] = [
     "/completion_tokens_details/reasoning_tokens",
     "/output_tokens_details/reasoning_tokens",

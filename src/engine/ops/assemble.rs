@@ -195,7 +195,10 @@ impl Assembly {
         self.warnings.extend(lasting_warnings(context, budget));
 
         let breakpoints = Breakpoints::new(context, !self.ending.items.is_empty());
-        let Ending { replaces_last, items: ending } = &self.ending;
+        let Ending { replaces_last, items: ending, leaves_out_ephemeral } = &self.ending;
+        if *leaves_out_ephemeral {
+            self.warnings.push("The `ephemeral` messages are left out, since the provider takes none while a hosted tool or an approved call is under way.".to_owned());
+        }
         let replaced = replaces_last.as_ref().map(|json| (context.view().items().len() - 1, json));
         let options = Options::new(&context.fixed, budget, &breakpoints);
         let cursor = Cursor {

@@ -7,8 +7,8 @@ use crate::message::json::{
     unknown_role,
 };
 use crate::message::{
-    CacheMarker, Dialect, Kind, Media, Parsed, Part, Place, RequestOptions, Role, Rules, Seal, ServerEdits,
-    SystemPlace, Tool, Waits, embedded, shortened_arguments,
+    CacheMarker, Dialect, Kind, Media, Need, Parsed, Part, Place, Placement, RequestOptions, Role, Rules, Seal,
+    ServerEdits, SystemPlace, Tool, Waits, embedded, shortened_arguments,
 };
 
 pub struct Anthropic;
@@ -44,11 +44,16 @@ impl Dialect for Anthropic {
         }
         let mut parts = content(message, "content", block)?;
         // A message that only sets options may stand anywhere, so it is not placed as a system message is.
-        let role = if sets_options && parts.is_empty() { Role::Note } else { role };
+        let (role, placement) = match role {
+            Role::System if sets_options && parts.is_empty() => (Role::Note, Placement::Anywhere),
+            Role::System => (role, Placement::BeforeReply),
+            _ => (role, Placement::ByRole),
+        };
         parts.extend(sets_options.then(|| Part::opaque(Place::Field("output_config"), &message["output_config"])));
         Ok(Parsed {
             // A system message with more than text sets options, or adds or removes tools.
             carries_state: message["role"] == "system" && parts.iter().any(|part| part.kind == Kind::Opaque),
+            placement,
             untidy: message["content"].as_array().is_some_and(|blocks| blocks.iter().any(has_broken_input)),
             foreign: foreign_content(message, &["input_text", "output_text", "input_image", "image_url", "reasoning"]),
             ..Parsed::new(role, parts)
@@ -123,8 +128,8 @@ impl Dialect for Anthropic {
             !matches!(block["type"].as_str(), Some("thinking" | "redacted_thinking" | "fallback" | "mcp_tool_listing"))
         };
         // The provider takes such a message out of later prompts, so no later one could read what is cached after it.
-        let is_passing = message["clear_at"] == "next_user_message";
-        !is_passing
+        let is_temporary = message["clear_at"] == "next_user_message";
+        !is_temporary
             && message.get_mut("content").is_some_and(|content| marker.put_on_last_block(content, "text", may_carry))
     }
 
@@ -184,10 +189,17 @@ fn block(place: Place, node: &Value) -> Result<Part, String> {
             Part::new(place, kind, as_text(&node["input"])).referring(program, "caller")
         }
         Some("server_tool_use" | "mcp_tool_use") => {
-            Part::opaque(place, node).providing(&node["id"], Waits::ThisTurn).referring(program, "caller")
+            Part::opaque(place, node).providing(&node["id"], Waits::ThisTurn).needing(program, Need::Dependent)
         }
         // This result keeps the tools that it found loaded, so it is never shortened.
-        Some("tool_search_tool_result") => Part::opaque(place, node).answering(&node["tool_use_id"]),
+        Some("tool_search_tool_result") => {
+            let references = node["content"]["tool_references"].as_array().into_iter().flatten();
+            let loaded_tools = references.map(|reference| text(reference, "tool_name")).collect();
+            Part { loaded_tools, ..Part::opaque(place, node) }.answering(&node["tool_use_id"])
+        }
+        Some("tool_reference") => Part { loaded_tools: vec![text(node, "tool_name")], ..Part::opaque(place, node) },
+        Some("tool_addition") => Part { loaded_tools: vec![text(&node["tool"], "name")], ..Part::opaque(place, node) },
+        Some("text") => Part { has_citations: node["citations"][0].is_object(), ..other_block(place, node)? },
         Some(kind) if kind.ends_with("_tool_result") => {
             let tool = kind.trim_end_matches("_tool_result");
             Part::hosted_result(place, tool, &node["content"]).answering(&node["tool_use_id"])
@@ -210,11 +222,15 @@ fn block(place: Place, node: &Value) -> Result<Part, String> {
         Some("thinking") => Part::new(place, Kind::Reasoning(Seal::of(&node["signature"])), text(node, "thinking")),
         Some("redacted_thinking") => Part::new(place, Kind::Reasoning(Seal::of(&node["data"])), ""),
         Some("image") => Part::media(place, Media::new("image", data)),
-        Some("document") if source["type"] == "text" => Part::new(place, Kind::Media, data),
-        Some("document") if source["type"] == "content" => {
-            Part::holding(place, Kind::Media, content(source, "content", block)?)
+        Some("document") => {
+            let mut contents = match source["type"].as_str() {
+                Some("text") => vec![Part::new(place, Kind::Text, data)],
+                Some("content") => content(source, "content", block)?,
+                _ => vec![Part::media(place, Media::new("application/pdf", data))],
+            };
+            contents.push(Part::new(place, Kind::Text, text(node, "context")));
+            Part::holding(place, Kind::Media, contents)
         }
-        Some("document") => Part::media(place, Media::new("application/pdf", data)),
         // A compaction with no content failed, and has no effect.
         Some("compaction") if !node["content"].is_null() => {
             Part::new(place, Kind::ProviderSummary { replaces: node["signature"].is_string() }, text(node, "content"))

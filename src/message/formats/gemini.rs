@@ -10,7 +10,10 @@ use crate::message::{
 
 const CALL: [&str; 2] = ["functionCall", "function_call"];
 const RESPONSE: [&str; 2] = ["functionResponse", "function_response"];
-
+const CODE: [&str; 2] = ["executableCode", "executable_code"];
+const CODE_RESULT: [&str; 2] = ["codeExecutionResult", "code_execution_result"];
+const SERVER_CALL: [&str; 2] = ["toolCall", "tool_call"];
+const SERVER_RESPONSE: [&str; 2] = ["toolResponse", "tool_response"];
 const SIGNATURE: [&str; 2] = ["thoughtSignature", "thought_signature"];
 /// The API takes this in place of a signature, and checks nothing.
 pub(super) const UNCHECKED_SIGNATURE: &str = "skip_thought_signature_validator";
@@ -56,8 +59,11 @@ impl Dialect for Gemini {
         let response = &mut node[wrapper];
         let key = if response["response"].get("error").is_some() { "error" } else { "output" };
         let fields = response["response"].as_object().filter(|fields| fields.len() > 1 || fields.contains_key("url"));
-        let stays =
-            |(name, value): &(&String, &Value)| name.ends_with("url") || value.to_string().len() <= LONGEST_KEPT_FIELD;
+        let stays = |(name, value): &(&String, &Value)| {
+            let json = value.to_string();
+            // A `$ref` names one of the response's `parts`, which are removed below.
+            name.ends_with("url") || (json.len() <= LONGEST_KEPT_FIELD && *name != "$ref" && !json.contains("\"$ref\""))
+        };
         let kept = fields.into_iter().flatten().filter(stays).take(MOST_KEPT_FIELDS);
         let mut shortened: Value = kept.map(|(name, value)| (name.clone(), value.clone())).collect();
         shortened[key] = text.into();
@@ -66,8 +72,16 @@ impl Dialect for Gemini {
     }
 
     fn set_hosted_result(&self, node: &mut Value, text: &str) {
-        let key = spelling(node, ["codeExecutionResult", "code_execution_result"]);
+        let key = spelling(node, CODE_RESULT);
         embedded::shorten_in_place(&mut node[key], text);
+    }
+
+    /// The API checks that a signature is still in its place, also on an image that the model made.
+    fn set_words(&self, node: &mut Value, _role: Role, text: &str) {
+        if let Some(fields) = node.as_object_mut().filter(|fields| !fields.contains_key("text")) {
+            fields.retain(|key, _| SIGNATURE.contains(&key.as_str()));
+        }
+        node["text"] = text.into();
     }
 
     fn assistant_message(&self, text: &str) -> Value {
@@ -146,10 +160,12 @@ impl Dialect for Gemini {
     }
 }
 
+/// Which of a key's two spellings `node` uses.
 fn spelling(node: &Value, [camel, snake]: [&'static str; 2]) -> &'static str {
     if node[camel].is_null() { snake } else { camel }
 }
 
+/// The value of a key in whichever spelling `node` uses.
 fn either<'a>(node: &'a Value, keys: [&'static str; 2]) -> &'a Value {
     &node[spelling(node, keys)]
 }
@@ -179,14 +195,13 @@ fn block(place: Place, node: &Value) -> Result<Part, String> {
         Ok(Part::media(place, Media::new(mime, blob["data"].as_str().unwrap_or_default())))
     } else if let Some(words) = node["text"].as_str() {
         Ok(Part::new(place, if node["thought"] == true { Kind::Reasoning(Seal::Permanent) } else { Kind::Text }, words))
-    } else if let Some(result) =
-        Some(either(node, ["codeExecutionResult", "code_execution_result"])).filter(|it| it.is_object())
-    {
-        Ok(Part::hosted_result(place, "code_execution", result))
+    } else if let result @ Value::Object(_) = either(node, CODE_RESULT) {
+        Ok(Part::hosted_result(place, "code_execution", result).answering(&result["id"]))
     } else {
-        // The call and the response of a tool that the provider runs share an id.
-        let part =
-            Part::opaque(place, node).providing(&either(node, ["toolCall", "tool_call"])["id"], Waits::ForNothing);
-        Ok(part.answering(&either(node, ["toolResponse", "tool_response"])["id"]))
+        // The call and the response of a tool that the provider runs share an id. The API wants both back unchanged.
+        let part = Part::opaque(place, node)
+            .providing(&either(node, SERVER_CALL)["id"], Waits::ThisTurn)
+            .providing(&either(node, CODE)["id"], Waits::ThisTurn);
+        Ok(part.answering(&either(node, SERVER_RESPONSE)["id"]))
     }
 }

@@ -1,6 +1,7 @@
 //! All that depends on a format. A format is one file that implements [`Dialect`], and one line in [`Format::dialect`].
 
 mod ai_sdk;
+mod ai_sdk_tools;
 mod anthropic;
 mod gemini;
 mod ollama;

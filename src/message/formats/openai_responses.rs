@@ -16,17 +16,20 @@ const CALLS: [&str; 6] =
     ["function_call", "custom_tool_call", "computer_call", "shell_call", "local_shell_call", "apply_patch_call"];
 /// These are the host's to answer only if they say `execution: "client"`.
 const CALLS_OF_EITHER_SIDE: [&str; 3] = ["tool_search_call", "video_metadata_call", "video_read_call"];
+/// The calls that the provider answers itself, with an item of its own later in the same reply.
+const HOSTED_CALLS: [&str; 3] = ["clock_call", "multi_agent_call", "shell_call"];
 /// Hosted tools whose item holds their result.
 const HOSTED: [&str; 5] =
     ["web_search_call", "file_search_call", "code_interpreter_call", "image_generation_call", "mcp_call"];
 /// Where each type of call has its arguments.
 const ARGUMENT_KEYS: [&str; 5] = ["arguments", "input", "action", "actions", "operation"];
 /// The items whose `id` the API lets us leave out.
-const WITH_OPTIONAL_ID: [&str; 7] = [
+const WITH_OPTIONAL_ID: [&str; 8] = [
     "message",
     "function_call",
     "custom_tool_call",
     "shell_call",
+    "shell_call_output",
     "apply_patch_call",
     "tool_search_call",
     "tool_search_output",
@@ -49,7 +52,7 @@ impl Dialect for OpenaiResponses {
     }
 
     fn read(&self, item: &Value) -> Result<Parsed, String> {
-        let alone = |role, part| Parsed::new(role, vec![part]);
+        let of_one_part = |role, part| Parsed::new(role, vec![part]);
         let opaque = || Part::opaque(Place::Whole, item);
         let is_bare_id = item["id"].is_string() && item.get("role").is_none();
         let kind = item["type"].as_str().unwrap_or(if is_bare_id { "item_reference" } else { "message" });
@@ -59,35 +62,46 @@ impl Dialect for OpenaiResponses {
                 let seal = if item["id"].is_string() { Seal::Signed(0) } else { Seal::None };
                 let seal = item["encrypted_content"].as_str().map_or(seal, |sealed| Seal::Signed(sealed.len()));
                 let contents = [content(item, "summary", block)?, content(item, "content", block)?].concat();
-                return Ok(alone(Role::Assistant, Part::holding(Place::Whole, Kind::Reasoning(seal), contents)));
+                return Ok(of_one_part(Role::Assistant, Part::holding(Place::Whole, Kind::Reasoning(seal), contents)));
             }
             "compaction" => {
-                return Ok(alone(
+                return Ok(of_one_part(
                     Role::Assistant,
-                    Part::new(Place::Whole, Kind::ProviderSummary { replaces: false }, ""),
+                    Part::encrypted_summary(Place::Whole, &item["encrypted_content"]),
                 ));
             }
             "item_reference" => {
                 let is_answer = text(item, "id").starts_with("msg");
-                alone(Role::Assistant, Part::new(Place::Whole, Kind::Reference { is_answer }, ""))
+                of_one_part(Role::Assistant, Part::new(Place::Whole, Kind::Reference { is_answer }, ""))
             }
             "configuration_update" | "additional_tools" => {
-                Parsed { carries_state: true, ..alone(Role::System, opaque()) }
+                Parsed { carries_state: true, ..of_one_part(Role::System, opaque()) }
             }
-            _ if is_the_hosts(kind, item) => {
-                Parsed { untidy: is_untidy(item), ..alone(Role::Assistant, call(kind, item)?) }
+            _ if is_the_hosts_call(kind, item) => {
+                Parsed { untidy: is_untidy(item), ..of_one_part(Role::Assistant, call(kind, item)?) }
             }
-            _ if call_type_of(kind).is_some_and(|call| is_the_hosts(call, item)) => output(item)?,
+            _ if is_result(kind, item) => output(item)?,
             _ if HOSTED.contains(&kind) => {
                 let result = Part::hosted_result(Place::Whole, kind.trim_end_matches("_call"), item);
-                alone(Role::Assistant, result.referring(&item["approval_request_id"], "approval_request_id"))
+                of_one_part(Role::Assistant, result.referring(&item["approval_request_id"], "approval_request_id"))
             }
-            "mcp_approval_request" => alone(Role::Assistant, opaque().providing(&item["id"], Waits::ThisTurn)),
-            "mcp_approval_response" => alone(Role::Note, opaque().answering(&item["approval_request_id"])),
-            "compaction_trigger" => alone(Role::Note, opaque()),
-            "program" => alone(Role::Assistant, opaque().providing(&item["call_id"], Waits::Indefinitely)),
-            _ if kind.ends_with("_output") => alone(Role::Assistant, opaque().answering(&item["call_id"])),
-            _ => alone(Role::Assistant, opaque().providing(&item["call_id"], Waits::ForNothing)),
+            "mcp_approval_request" => of_one_part(Role::Assistant, opaque().providing(&item["id"], Waits::ThisTurn)),
+            "mcp_approval_response" => of_one_part(Role::Note, opaque().answering(&item["approval_request_id"])),
+            "compaction_trigger" => of_one_part(Role::Note, opaque().providing(&item["type"], Waits::UntilNextMessage)),
+            "program" => of_one_part(Role::Assistant, opaque().providing(&item["call_id"], Waits::Indefinitely)),
+            "program_output" | "multi_agent_call_output" => {
+                let (tool, key) =
+                    if kind == "program_output" { ("program", "result") } else { ("multi_agent", "output") };
+                of_one_part(
+                    Role::Assistant,
+                    Part::hosted_result(Place::Whole, tool, &item[key]).answering(&item["call_id"]),
+                )
+            }
+            _ if kind.ends_with("_output") => of_one_part(Role::Assistant, opaque().answering(&hosted_call_key(item))),
+            _ if HOSTED_CALLS.contains(&kind) || CALLS_OF_EITHER_SIDE.contains(&kind) => {
+                of_one_part(Role::Assistant, opaque().providing(&hosted_call_key(item), Waits::ThisTurn))
+            }
+            _ => of_one_part(Role::Assistant, opaque().providing(&item["call_id"], Waits::ForNothing)),
         };
         parsed.needs_its_reasoning =
             parsed.role == Role::Assistant && item["id"].is_string() && !WITH_OPTIONAL_ID.contains(&kind);
@@ -110,11 +124,31 @@ impl Dialect for OpenaiResponses {
     fn set_hosted_result(&self, item: &mut Value, text: &str) {
         match item["type"].as_str() {
             Some("image_generation_call") => (item["result"], item["revised_prompt"]) = (Value::Null, text.into()),
-            Some("mcp_call" | "function_call_output") => item["output"] = text.into(),
+            Some("function_call_output") => item["output"] = text.into(),
+            Some("program_output") => item["result"] = text.into(),
+            Some("multi_agent_call_output") => item["output"] = json!([{"type": "output_text", "text": text}]),
+            Some("mcp_call") => {
+                // The text starts with the arguments, so they need not stay a second time.
+                if as_text(&item["arguments"]).len() > text.len() {
+                    item["arguments"] = "{}".into();
+                }
+                match item.get_mut("error").filter(|error| !error.is_null()) {
+                    Some(error) => embedded::shorten_in_place(error, text),
+                    None => item["output"] = text.into(),
+                }
+            }
             Some("code_interpreter_call") => {
                 (item["code"], item["outputs"]) = (Value::Null, json!([{"type": "logs", "logs": text}]))
             }
             _ => embedded::shorten_in_place(item, text),
+        }
+    }
+
+    /// Annotations and log probabilities name places in the old text, so they go with it.
+    fn set_words(&self, node: &mut Value, role: Role, text: &str) {
+        match node["type"].as_str() {
+            Some("input_text" | "text") => node["text"] = text.into(),
+            _ => *node = self.text_block(role, text),
         }
     }
 
@@ -183,7 +217,10 @@ impl Dialect for OpenaiResponses {
     }
 
     fn text_block(&self, role: Role, text: &str) -> Value {
-        json!({"type": if role == Role::Assistant { "output_text" } else { "input_text" }, "text": text})
+        match role {
+            Role::Assistant => json!({"type": "output_text", "text": text, "annotations": []}),
+            _ => json!({"type": "input_text", "text": text}),
+        }
     }
 
     fn tidy(&self, item: &mut Value) {
@@ -211,13 +248,24 @@ impl Dialect for OpenaiResponses {
     }
 }
 
-/// Whether an item is a call that the host has to answer, or the answer to one. `kind` is the call's type.
-fn is_the_hosts(kind: &str, item: &Value) -> bool {
-    CALLS.contains(&kind) || (CALLS_OF_EITHER_SIDE.contains(&kind) && item["execution"] == "client")
+fn is_the_hosts_call(kind: &str, item: &Value) -> bool {
+    let runs_in_container = item["environment"]["type"] == "container_reference";
+    (CALLS.contains(&kind) && !runs_in_container)
+        || (CALLS_OF_EITHER_SIDE.contains(&kind) && item["execution"] == "client")
 }
 
-fn call_type_of(output_type: &str) -> Option<&str> {
-    if output_type == "tool_search_output" { Some("tool_search_call") } else { output_type.strip_suffix("_output") }
+/// Whether an item may be the host's answer to a call. Some outputs do not say which side ran their call.
+fn is_result(kind: &str, item: &Value) -> bool {
+    let call_kind = if kind == "tool_search_output" { Some("tool_search_call") } else { kind.strip_suffix("_output") };
+    let may_be_the_hosts =
+        item["execution"] == "client" || (item["execution"].is_null() && item["call_id"].is_string());
+    call_kind.is_some_and(|call| CALLS.contains(&call) || (CALLS_OF_EITHER_SIDE.contains(&call) && may_be_the_hosts))
+}
+
+/// The key that a hosted call shares with its output. A hosted search for tools has no call id.
+fn hosted_call_key(item: &Value) -> Value {
+    let is_tool_search = text(item, "type").starts_with("tool_search");
+    if is_tool_search && item["call_id"].is_null() { "tool_search".into() } else { item["call_id"].clone() }
 }
 
 fn call_id_key(item: &Value) -> &'static str {
@@ -228,6 +276,7 @@ fn is_untidy(item: &Value) -> bool {
     has_foreign_id(item) || has_broken_arguments(item)
 }
 
+/// The API refuses a function call whose item id it did not make itself. Its own start with `fc`.
 fn has_foreign_id(item: &Value) -> bool {
     item["type"] == "function_call" && item["id"].as_str().is_some_and(|id| !id.starts_with("fc"))
 }

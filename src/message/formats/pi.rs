@@ -95,7 +95,7 @@ impl Dialect for Pi {
         }
     }
 
-    /// There, a call's id is its call id and its item id, with `|` between them.
+    /// For OpenAI's Responses API, pi joins a call's own id and its item's id with `|`. Only the first may stay.
     fn detached_id<'a>(&self, id: &'a str) -> Option<&'a str> {
         id.split_once('|').map(|(call_id, _)| call_id)
     }
