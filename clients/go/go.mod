@@ -1,3 +1,3 @@
-module compactd
+module github.com/compactd/compactd/clients/go
 
 go 1.24

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"compactd"
+	compactd "github.com/compactd/compactd/clients/go"
 )
 
 func kill(server *compactd.Server) { check(must(os.FindProcess(server.PID())).Kill()) }

@@ -12,7 +12,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"compactd"
+	compactd "github.com/compactd/compactd/clients/go"
 )
 
 func filled(template json.RawMessage, step int) json.RawMessage {
@@ -71,7 +71,8 @@ func TestTheExampleRunsInAModuleOfItsOwn(t *testing.T) {
 	folder := t.TempDir()
 	check(os.CopyFS(filepath.Join(folder, "compactd"), os.DirFS(".")))
 	check(os.CopyFS(folder, os.DirFS("example")))
-	module := "module app\ngo 1.24\nrequire compactd v0.0.0\nreplace compactd => ./compactd\n"
+	const client = "github.com/compactd/compactd/clients/go"
+	module := "module app\ngo 1.24\nrequire " + client + " v0.0.0\nreplace " + client + " => ./compactd\n"
 	check(os.WriteFile(filepath.Join(folder, "go.mod"), []byte(module), 0o600))
 	run := exec.Command("go", "run", ".")
 	run.Dir = folder

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"compactd"
+	compactd "github.com/compactd/compactd/clients/go"
 )
 
 var (

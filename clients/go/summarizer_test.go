@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"compactd"
+	compactd "github.com/compactd/compactd/clients/go"
 )
 
 var everything = compactd.CompactParams{KeepRecentTokens: compactd.Ptr(0)}

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"testing"
 
-	"compactd"
+	compactd "github.com/compactd/compactd/clients/go"
 )
 
 var scenario = func() (scenario struct {

@@ -10,7 +10,7 @@ import (
 	"path/filepath"
 	"strings"
 
-	"compactd"
+	compactd "github.com/compactd/compactd/clients/go"
 )
 
 func main() {

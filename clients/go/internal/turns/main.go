@@ -11,7 +11,7 @@ import (
 	"strconv"
 	"time"
 
-	"compactd"
+	compactd "github.com/compactd/compactd/clients/go"
 )
 
 func must[T any](value T, err error) T {
