@@ -1,6 +1,7 @@
-//! Turns a message into its answer: on the reading thread if it can, and otherwise in a tokio task.
+//! Runs the handler of each message, and puts its response in the outbox.
 //!
-//! Every request starts on that one thread, in the order sent, which is how changes to a session keep their order.
+//! Every request starts on the thread that reads stdin, in the order sent. This is what keeps the changes to a session
+//! in order. Most requests also finish there, and one that has to wait continues in a tokio task.
 
 use std::panic::AssertUnwindSafe;
 use std::process::ExitCode;
@@ -27,16 +28,17 @@ use super::outbox::Outbox;
 use crate::message::json::mend_surrogates;
 use crate::text;
 
-/// These write the history down, and wait for no model. They are finished even when the host has gone.
-const RECORDING_METHODS: [&str; 6] =
+/// These methods change the stored history and never wait for a model. They run to their end even after the host has
+/// gone, so that nothing it sent is lost.
+const METHODS_THAT_MUST_FINISH: [&str; 6] =
     ["session.open", "session.append", "session.sync", "session.rewind", "session.delete", "history.mark"];
 
-/// A response, or nothing for a notification.
+/// Resolves to the JSON of a response, or to `None` for a message that gets no response.
 type Answer = BoxFuture<'static, Option<String>>;
 
-/// The params of `$/cancelRequest` and `$/progress`.
+/// The params of `$/cancelRequest`, which has an `id`, and of `$/progress`, which has a `token`.
 #[derive(Default, Deserialize)]
-struct Reference<'a> {
+struct ControlParams<'a> {
     #[serde(borrow)]
     id: Option<&'a RawValue>,
     token: Option<String>,
@@ -49,9 +51,10 @@ pub struct Dispatcher {
     batches: Batches,
     is_shut_down: bool,
     pub in_flight: Arc<InFlight>,
-    /// Each ends when its answer is in the outbox.
+    /// The tasks of requests that had to wait. Each task ends once its response is in the outbox.
     pub tasks: TaskTracker,
-    pub exit: Option<ExitCode>,
+    /// Set once the host has sent `exit`.
+    pub exit_code: Option<ExitCode>,
 }
 
 impl Dispatcher {
@@ -64,7 +67,7 @@ impl Dispatcher {
             is_shut_down: false,
             in_flight: Arc::default(),
             tasks: TaskTracker::new(),
-            exit: None,
+            exit_code: None,
         }
     }
 
@@ -93,7 +96,7 @@ impl Dispatcher {
             let (id, incoming) = (incoming.id().map(str::to_owned), batch.admit(incoming));
             let (answer, batch) = (self.start(incoming), batch.clone());
             let mut answer = answer.map(move |response| Some(batch.keep(&id?, response?))).boxed();
-            // This poll takes the call's place in its session's queue, so the calls of a batch keep their order.
+            // A call joins its session's queue when it is first polled. Polling here keeps a batch's calls in order.
             match (&mut answer).now_or_never() {
                 Some(response) => ready(response).boxed(),
                 None => tokio::spawn(answer).map(|response| response.ok().flatten()).boxed(),
@@ -106,20 +109,21 @@ impl Dispatcher {
     fn start(&mut self, incoming: Incoming) -> Answer {
         let (id, method, params) = match incoming {
             Incoming::Call { id, method, params } => (id, method, params.map(RawValue::get)),
-            Incoming::Invalid { id, error } => return refusal(id, &error),
+            Incoming::Invalid { id, error } => return error_answer(id, &error),
             Incoming::Reply { id, outcome } => {
                 self.host.answer(id, outcome);
                 return ready(None).boxed();
             }
         };
-        let reference = || params.and_then(|params| serde_json::from_str::<Reference>(params).ok()).unwrap_or_default();
+        let control_params =
+            || params.and_then(|params| serde_json::from_str::<ControlParams>(params).ok()).unwrap_or_default();
         match method.as_str() {
-            "$/cancelRequest" => reference().id.into_iter().for_each(|id| self.in_flight.cancel(id.get())),
-            "$/progress" => self.host.progress(&reference().token.unwrap_or_default()),
-            "exit" => self.exit = Some(if self.is_shut_down { ExitCode::SUCCESS } else { ExitCode::FAILURE }),
+            "$/cancelRequest" => control_params().id.into_iter().for_each(|id| self.in_flight.cancel(id.get())),
+            "$/progress" => self.host.progress(&control_params().token.unwrap_or_default()),
+            "exit" => self.exit_code = Some(if self.is_shut_down { ExitCode::SUCCESS } else { ExitCode::FAILURE }),
             _ if self.is_shut_down => {
                 let problem = "The server has shut down, and takes only `exit`";
-                return refusal(id, &errors::plain(INVALID_REQUEST_CODE, problem));
+                return error_answer(id, &errors::plain(INVALID_REQUEST_CODE, problem));
             }
             "shutdown" => return self.shut_down(id),
             _ => return self.call(id, &method, params),
@@ -127,7 +131,7 @@ impl Dispatcher {
         ready(id.map(null_result)).boxed()
     }
 
-    /// Answers once every earlier request is answered, so that the host may then end the process.
+    /// Responds only after every earlier request has its response, so that the host can then safely end the process.
     fn shut_down(&mut self, id: Option<&str>) -> Answer {
         self.is_shut_down = true;
         let (earlier, response) = (std::mem::take(&mut self.tasks), id.map(null_result));
@@ -138,18 +142,18 @@ impl Dispatcher {
     fn call(&self, id: Option<&str>, method: &str, params: Option<&str>) -> Answer {
         let Some((method, MethodCallback::Async(handler))) = self.methods.method_with_name(method) else {
             let problem = format!("There is no method {:?}. rpc.discover lists them.", text::head(method, 100));
-            return refusal(id, &errors::plain(METHOD_NOT_FOUND_CODE, problem));
+            return error_answer(id, &errors::plain(METHOD_NOT_FOUND_CODE, problem));
         };
-        let Some(ticket) = self.in_flight.admit(id, params, RECORDING_METHODS.contains(&method)) else {
+        let Some(ticket) = self.in_flight.admit(id, params, METHODS_THAT_MUST_FINISH.contains(&method)) else {
             let limit = format!("{MOST_REQUESTS} requests or {} MB", MOST_BYTES >> 20);
             let problem = format!("At most {limit} may be in flight. Wait for some answers, and send this again.");
-            return refusal(id, &errors::too_large(problem));
+            return error_answer(id, &errors::too_large(problem));
         };
         let span = tracing::debug_span!("request", method, id, session = Empty, duration_us = Empty);
         let started = Instant::now();
         let (handler, params) = (handler.clone(), Params::new(params).into_owned());
         let typed_id = id.and_then(envelope::typed_id);
-        let is_own_id = typed_id.is_some();
+        let handler_has_real_id = typed_id.is_some();
         let id = id.map(str::to_owned);
         let work = async move {
             handler(typed_id.unwrap_or(Id::Null), params, ConnectionId(0), usize::MAX, Extensions::new()).await
@@ -166,7 +170,9 @@ impl Dispatcher {
                     }
                     None
                 }
-                (Some(Ok(response)), Some(_)) if is_own_id => Some(Box::<str>::from(response.into_json()).into()),
+                (Some(Ok(response)), Some(_)) if handler_has_real_id => {
+                    Some(Box::<str>::from(response.into_json()).into())
+                }
                 (Some(Ok(response)), Some(id)) => Some(envelope::with_other_id(response.as_json(), &id)),
                 (Some(Err(_panic)), id) => {
                     let problem = format!(
@@ -187,7 +193,7 @@ fn null_result(id: &str) -> String {
     format!(r#"{{"jsonrpc":"2.0","id":{id},"result":null}}"#)
 }
 
-fn refusal(id: Option<&str>, error: &ErrorObjectOwned) -> Answer {
+fn error_answer(id: Option<&str>, error: &ErrorObjectOwned) -> Answer {
     ready(id.map(|id| envelope::failure(id, error))).boxed()
 }
 

@@ -1,4 +1,7 @@
-//! The JSON-RPC envelope. jsonrpsee's own takes neither batches, notifications, replies nor every legal id.
+//! Reads and writes the envelope of a JSON-RPC message: the fields around its params or its result.
+//!
+//! jsonrpsee's own parser takes only single requests. It cannot read batches, notifications, the host's replies, or
+//! every id that JSON-RPC allows. Ids are kept as the JSON text that the host sent, so that they go back unchanged.
 
 use std::sync::LazyLock;
 
@@ -14,16 +17,16 @@ use super::errors;
 pub const LONGEST_BATCH: usize = 1000;
 
 pub enum Incoming<'a> {
-    /// A request, or with no id a notification.
+    /// A request, or a notification if it has no id.
     Call { id: Option<&'a str>, method: String, params: Option<&'a RawValue> },
     /// The host's answer to a request of ours.
     Reply { id: &'a RawValue, outcome: Result<&'a RawValue, &'a RawValue> },
-    /// With no id, it gets no response.
+    /// A message that cannot be run. The error is sent as its response, unless `id` is `None`.
     Invalid { id: Option<&'a str>, error: ErrorObjectOwned },
 }
 
 impl<'a> Incoming<'a> {
-    /// The JSON of the id under which it is answered.
+    /// The id that the response must carry, or `None` if this message gets no response.
     pub fn id(&self) -> Option<&'a str> {
         match self {
             Incoming::Call { id, .. } | Incoming::Invalid { id, .. } => *id,
@@ -50,6 +53,7 @@ struct Envelope<'a> {
     error: Option<&'a RawValue>,
 }
 
+/// Reads a `null` as `Some`. By default serde would not tell it from a missing field, and JSON-RPC does.
 fn even_if_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<&'de RawValue>, D::Error> {
     Deserialize::deserialize(deserializer).map(Some)
 }
@@ -61,7 +65,8 @@ pub fn parse(frame: &[u8]) -> Parsed<'_> {
     };
     let text = match str::from_utf8(frame) {
         Ok(text) => text.trim_ascii(),
-        // Lua and Go put any bytes in a string. With its id, the caller does not wait for ever.
+        // Strings in Lua and Go can hold any bytes, so real hosts do send these. We look for the id, because a host
+        // that cannot match the error to its request would wait for ever.
         Err(error) => {
             let id = id_in_start(frame).or_else(|| id_in_end(frame)).or(Some("null"));
             let error = errors::plain(PARSE_ERROR_CODE, format!("The message is not valid UTF-8: {error}"));
@@ -71,7 +76,7 @@ pub fn parse(frame: &[u8]) -> Parsed<'_> {
     if !text.starts_with('[') {
         return parse_one(text).map_or_else(|error| unparsable(&error), Parsed::Single);
     }
-    // Counting first takes no memory, however long the batch is.
+    // The requests are counted before they are parsed. A vector of `IgnoredAny` takes no memory, however long it is.
     match serde_json::from_str::<Vec<IgnoredAny>>(text).map(|calls| calls.len()) {
         Err(error) => unparsable(&error),
         Ok(0) => refuse(errors::plain(INVALID_REQUEST_CODE, "A batch must hold at least one request")),
@@ -95,64 +100,62 @@ fn parse_one(text: &str) -> serde_json::Result<Incoming<'_>> {
         return serde_json::from_str::<IgnoredAny>(text)
             .map(|_| invalid(RawValue::NULL, "A request must be an object, with each field once"));
     };
+    // The first character of a JSON value shows whether it is an object, an array, `true` or `false`.
     if envelope.id.is_some_and(|id| id.get().starts_with(['{', '[', 't', 'f'])) {
         return Ok(invalid(RawValue::NULL, "`id` must be a string, a number or null"));
     }
     let id = envelope.id.unwrap_or(RawValue::NULL);
-    Ok(
-        match (
-            envelope.method.map(|method| serde_json::from_str(method.get())),
-            envelope.error.map(Err).or(envelope.result.map(Ok)),
-        ) {
-            (None, Some(outcome)) => Incoming::Reply { id, outcome },
-            _ if envelope.jsonrpc.is_none_or(|version| version.get() != "\"2.0\"") => {
-                invalid(id, "`jsonrpc` must be \"2.0\"")
-            }
-            (Some(Ok(method)), _) => {
-                Incoming::Call { id: envelope.id.map(RawValue::get), method, params: envelope.params }
-            }
-            _ => invalid(id, "`method` must be a string"),
-        },
-    )
+    let method = envelope.method.map(|method| serde_json::from_str(method.get()));
+    let outcome = envelope.error.map(Err).or(envelope.result.map(Ok));
+    Ok(match (method, outcome) {
+        (None, Some(outcome)) => Incoming::Reply { id, outcome },
+        _ if envelope.jsonrpc.is_none_or(|version| version.get() != "\"2.0\"") => {
+            invalid(id, "`jsonrpc` must be \"2.0\"")
+        }
+        (Some(Ok(method)), _) => Incoming::Call { id: envelope.id.map(RawValue::get), method, params: envelope.params },
+        _ => invalid(id, "`method` must be a string"),
+    })
 }
 
 /// The ids that can be picked out of a message without parsing it: whole numbers, and strings with no escape.
 const PLAIN_ID: &str = r#""id"\s*:\s*(-?[1-9][0-9]*|0|"[^"\\\x00-\x1f]*")\s*"#;
 
-/// The id of a request that cannot be read, if it comes before the params.
+/// Finds the id in the first bytes of a request that cannot be parsed. This works if the id comes before the params.
 pub fn id_in_start(start: &[u8]) -> Option<&str> {
     static ID: LazyLock<Regex> = LazyLock::new(|| pattern(format!(r"^\s*\{{[^{{\[]*?{PLAIN_ID},")));
     str::from_utf8(ID.captures(start)?.get(1)?.as_bytes()).ok()
 }
 
-/// The same, if it comes after them.
+/// Finds the id in the last bytes of a request that cannot be parsed. This works if the id comes after the params.
 pub fn id_in_end(end: &[u8]) -> Option<&str> {
     static ID: LazyLock<Regex> = LazyLock::new(|| pattern(format!(r",\s*{PLAIN_ID}(?:,[^{{}}\[\]]*)?\}}\s*$")));
     str::from_utf8(ID.captures(end)?.get(1)?.as_bytes()).ok()
 }
 
+/// Compiles a pattern that matches bytes, so that it also works on invalid UTF-8.
 fn pattern(source: String) -> Regex {
     Regex::new(&format!("(?-u){source}")).expect("the pattern compiles")
 }
 
-/// The id as jsonrpsee takes it, if jsonrpsee would write it back exactly as the host did. It has no place for a
-/// negative or fractional number, which JSON-RPC allows, and it spells escapes in its own way.
+/// Converts an id to jsonrpsee's type. Returns `None` if jsonrpsee would not write it back exactly as the host sent it:
+/// its type cannot hold a negative or fractional number, and it escapes strings in its own way.
 pub fn typed_id(id: &str) -> Option<Id<'static>> {
     serde_json::from_str::<Id>(id).ok().filter(|_| !id.contains('\\')).map(Id::into_owned)
 }
 
-/// The same outcome as in `response`, under an id that jsonrpsee could not take.
+/// Replaces the id in a response from jsonrpsee. This is for the ids that [`typed_id`] cannot convert.
 pub fn with_other_id(response: &RawValue, id: &str) -> String {
     let response: Envelope = serde_json::from_str(response.get()).expect("jsonrpsee writes valid responses");
     let (field, outcome) = response.error.map_or(("result", response.result), |error| ("error", Some(error)));
     format!(r#"{{"jsonrpc":"2.0","id":{id},"{field}":{}}}"#, outcome.unwrap_or(RawValue::NULL))
 }
 
+/// Writes an error response.
 pub fn failure(id: &str, error: &ErrorObjectOwned) -> String {
     format!(r#"{{"jsonrpc":"2.0","id":{id},"error":{}}}"#, to_json(error))
 }
 
-/// A request to the host, or with no id a notification.
+/// Writes a request to the host, or a notification if there is no id.
 pub fn call(id: Option<&str>, method: &str, params: &impl Serialize) -> String {
     let id = id.map(|id| format!(r#""id":"{id}","#)).unwrap_or_default();
     format!(r#"{{"jsonrpc":"2.0",{id}"method":"{method}","params":{}}}"#, to_json(params))

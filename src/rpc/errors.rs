@@ -1,4 +1,4 @@
-//! Error codes. Those of the domain lie outside the ranges that JSON-RPC and LSP reserve.
+//! Turns errors into JSON-RPC error objects. Our own codes lie outside the ranges that JSON-RPC and LSP reserve.
 
 use jsonrpsee::types::ErrorObjectOwned;
 use jsonrpsee::types::error::INVALID_PARAMS_CODE;
@@ -20,6 +20,7 @@ pub const CODES: [(ErrorKind, i32); 9] = [
     (ErrorKind::StoreFailed, 1008),
 ];
 
+/// Converts an error of the engine. Its kind and details go into the `data` field.
 pub fn from_domain(error: Error) -> ErrorObjectOwned {
     let kind = error.kind;
     let code = CODES.iter().find(|(known, _)| *known == kind).expect("every kind has a code").1;
@@ -27,6 +28,7 @@ pub fn from_domain(error: Error) -> ErrorObjectOwned {
     ErrorObjectOwned::owned(code, message, Some(details))
 }
 
+/// An error of the protocol itself, which has no `data` field.
 pub fn plain(code: i32, message: impl Into<String>) -> ErrorObjectOwned {
     ErrorObjectOwned::owned(code, message, None::<()>)
 }

@@ -1,4 +1,7 @@
-//! JSON-RPC over stdio: framing, the envelope, jsonrpsee's method table, and calls to the host.
+//! The JSON-RPC server on stdin and stdout. The program that started it, and sends it requests, is called the host.
+//!
+//! `server` runs the loop. `framing` splits the input into messages, `envelope` tells what kind each is, `dispatch`
+//! runs its handler from `methods`, and `outbox` writes the response. `host` sends requests in the other direction.
 
 mod batch;
 mod dispatch;

@@ -12,7 +12,7 @@ use crate::api::{self, ErrorKind, PROTOCOL_VERSION, SessionEvent, SummarizerPara
 
 const DEFINITIONS: &str = "/components/schemas";
 
-/// What `rpc.discover` returns.
+/// Builds the document that `rpc.discover` returns, and that `schemas/openrpc.json` holds.
 pub fn document() -> Value {
     let mut document = Document {
         methods: Vec::new(),
@@ -21,20 +21,22 @@ pub fn document() -> Value {
     };
     methods::fill(&mut document);
     let Document { mut methods, mut from_host, mut to_host } = document;
-    let nothing = json!({"name": "result", "schema": {"type": "null"}});
-    let id = json!([{"name": "id", "required": true, "schema": {"type": ["string", "number"]}}]);
-    let progress =
+    let null_result = json!({"name": "result", "schema": {"type": "null"}});
+    let cancel_params = json!([{"name": "id", "required": true, "schema": {"type": ["string", "number"]}}]);
+    let progress_params =
         json!([{"name": "token", "required": true, "schema": {"type": "string"}}, {"name": "value", "schema": {}}]);
+    // The dispatcher handles these itself, so they are not in the method table.
     methods.extend([
-        json!({"name": "shutdown", "summary": "Refuses all later requests.", "params": [], "result": nothing}),
+        json!({"name": "shutdown", "summary": "Refuses all later requests.", "params": [], "result": null_result}),
         json!({"name": "exit", "summary": "Ends the process.", "params": []}),
-        json!({"name": "$/cancelRequest", "summary": "Cancels a request that is still waiting.", "params": id}),
-        json!({"name": "$/progress", "summary": "Renews the deadline of a summarizer.complete.", "params": progress}),
+        json!({"name": "$/cancelRequest", "summary": "Cancels a request that is still waiting.", "params": cancel_params}),
+        json!({"name": "$/progress", "summary": "Renews the deadline of a summarizer.complete.", "params": progress_params}),
     ]);
     let host_methods = json!([
         {"name": "summarizer.complete", "x-params": to_host.subschema_for::<SummarizerParams>(), "result": from_host.subschema_for::<SummarizerResult>()},
         {"name": "session.event", "x-params": to_host.subschema_for::<SessionEvent>()},
     ]);
+    // No params or result mention `ErrorKind`. Asking for its schema adds it to the definitions, for the clients.
     to_host.subschema_for::<ErrorKind>();
     let mut schemas: Map<String, Value> =
         from_host.take_definitions(true).into_iter().chain(to_host.take_definitions(true)).collect();
@@ -60,6 +62,7 @@ pub fn document() -> Value {
 
 struct Document {
     methods: Vec<Value>,
+    /// There is a generator for each direction, because a field with a default is optional only in what we read.
     from_host: SchemaGenerator,
     to_host: SchemaGenerator,
 }
@@ -77,7 +80,8 @@ impl Table for Document {
         summary: &'static str,
         _: fn(Arc<Services>, P) -> F,
     ) {
-        let (whole, result) = (self.from_host.subschema_for::<P>(), self.to_host.subschema_for::<R>());
+        let params_type = self.from_host.subschema_for::<P>();
+        let result_type = self.to_host.subschema_for::<R>();
         let schema = &self.from_host.definitions()[P::schema_name().as_ref()];
         let is_required = |name: &str| {
             schema["required"].as_array().is_some_and(|required| required.iter().any(|entry| entry == name))
@@ -87,7 +91,7 @@ impl Table for Document {
         let mut params: Vec<Value> = schema["properties"].as_object().into_iter().flatten().map(param).collect();
         // OpenRPC wants the required params first.
         params.sort_by_key(|param| param["required"] == false);
-        let result = json!({"name": "result", "schema": result});
-        self.methods.push(json!({"name": name, "summary": summary, "paramStructure": "by-name", "params": params, "x-params": whole, "result": result}));
+        let result = json!({"name": "result", "schema": result_type});
+        self.methods.push(json!({"name": name, "summary": summary, "paramStructure": "by-name", "params": params, "x-params": params_type, "result": result}));
     }
 }

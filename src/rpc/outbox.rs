@@ -1,7 +1,8 @@
-//! Writes messages to stdout without making the reader of requests wait for the host.
+//! Writes messages to stdout without blocking the thread that reads requests.
 //!
-//! A host may write many requests before it reads one answer. So what the pipe cannot take at once goes to a thread,
-//! and only when that has fallen far behind does the server stop reading.
+//! A host may write many requests before it reads any response. If we blocked on a full stdout meanwhile, each side
+//! would wait for the other for ever. So whatever the pipe cannot take at once goes to a backlog, which a writer thread
+//! works through.
 
 use std::collections::VecDeque;
 use std::io::{self, Write};
@@ -12,9 +13,10 @@ use parking_lot::{Condvar, Mutex};
 use super::framing::Framing;
 use super::pipes;
 
-const BACKLOG_BYTES: usize = 64 << 20;
-/// Handing over to the thread would double the time of an answer this small.
-const SMALL_BYTES: usize = 32 << 10;
+/// When the backlog is larger than this, sending blocks, and so the server stops reading requests.
+const LARGEST_BACKLOG_BYTES: usize = 64 << 20;
+/// Up to this many bytes are written directly. Waking the writer thread would double the time of so small a response.
+const DIRECT_WRITE_BYTES: usize = 32 << 10;
 
 pub struct Outbox {
     framing: Framing,
@@ -24,12 +26,12 @@ pub struct Outbox {
 
 #[derive(Default)]
 struct State {
-    /// Small answers that will leave together, which spares the host a wake-up for each.
+    /// Small messages that will be written together, so that the host wakes up once for all of them.
     held: Vec<u8>,
-    waiting: VecDeque<Vec<u8>>,
-    /// The bytes that are waiting or being written.
-    backlog: usize,
-    broken: bool,
+    backlog: VecDeque<Vec<u8>>,
+    /// The size of the backlog, including the frame that the writer thread is writing now.
+    backlog_bytes: usize,
+    write_failed: bool,
 }
 
 impl Outbox {
@@ -40,17 +42,18 @@ impl Outbox {
         outbox
     }
 
+    /// Sends a message now, after any that are held.
     pub fn send(&self, message: String) {
         self.hold(message);
-        self.release();
+        self.send_held();
     }
 
-    /// Keeps a small message until the next [`Self::release`].
+    /// Holds a message back until the next [`Self::send_held`], or until too much is held for one direct write.
     pub fn hold(&self, message: String) {
         let mut frame = self.framing.wrap(message);
         let mut state = self.state.lock();
-        self.changed.wait_while(&mut state, |state| state.backlog > BACKLOG_BYTES && !state.broken);
-        if state.held.len() + frame.len() > SMALL_BYTES {
+        self.changed.wait_while(&mut state, |state| state.backlog_bytes > LARGEST_BACKLOG_BYTES && !state.write_failed);
+        if state.held.len() + frame.len() > DIRECT_WRITE_BYTES {
             self.write_held(&mut state);
         }
         if state.held.is_empty() {
@@ -58,50 +61,52 @@ impl Outbox {
         } else {
             state.held.append(&mut frame);
         }
-        if state.held.len() > SMALL_BYTES {
+        if state.held.len() > DIRECT_WRITE_BYTES {
             self.write_held(&mut state);
         }
     }
 
-    pub fn release(&self) {
+    pub fn send_held(&self) {
         self.write_held(&mut self.state.lock());
     }
 
     fn write_held(&self, state: &mut State) {
         let mut bytes = std::mem::take(&mut state.held);
-        if state.backlog == 0 && bytes.len() <= SMALL_BYTES {
+        if state.backlog_bytes == 0 && bytes.len() <= DIRECT_WRITE_BYTES {
             match pipes::write_without_waiting(&bytes) {
                 Ok(written) => drop(bytes.drain(..written)),
-                Err(_) => state.broken = true,
+                Err(_) => state.write_failed = true,
             }
         }
-        if !bytes.is_empty() && !state.broken {
+        if !bytes.is_empty() && !state.write_failed {
             bytes.shrink_to_fit();
-            state.backlog += bytes.len();
-            state.waiting.push_back(bytes);
+            state.backlog_bytes += bytes.len();
+            state.backlog.push_back(bytes);
             self.changed.notify_all();
         }
     }
 
-    /// Whether nobody is left to read.
-    pub fn is_broken(&self) -> bool {
-        self.state.lock().broken || pipes::is_output_closed()
+    /// Whether the host has closed its end of stdout, so that nobody will read another message.
+    pub fn is_closed(&self) -> bool {
+        self.state.lock().write_failed || pipes::is_output_closed()
     }
 
+    /// Waits until the backlog is written, or writing has failed.
     pub fn flush(&self) {
-        self.changed.wait_while(&mut self.state.lock(), |state| state.backlog > 0 && !state.broken);
+        self.changed.wait_while(&mut self.state.lock(), |state| state.backlog_bytes > 0 && !state.write_failed);
     }
 
+    /// The writer thread's loop.
     fn write_backlog(&self) {
         let mut state = self.state.lock();
-        while !state.broken {
-            let Some(frame) = state.waiting.pop_front() else {
+        while !state.write_failed {
+            let Some(frame) = state.backlog.pop_front() else {
                 self.changed.wait(&mut state);
                 continue;
             };
             let write = || io::stdout().write_all(&frame).and_then(|()| io::stdout().flush());
-            state.broken |= parking_lot::MutexGuard::unlocked(&mut state, write).is_err();
-            state.backlog -= frame.len();
+            state.write_failed |= parking_lot::MutexGuard::unlocked(&mut state, write).is_err();
+            state.backlog_bytes -= frame.len();
             self.changed.notify_all();
         }
     }

@@ -1,4 +1,5 @@
-//! Reports a panic without its message, which may quote a user's text, as that of a bad slice does.
+//! Logs a panic without its message, because the message may quote a conversation. For example, slicing a string in
+//! the middle of a character panics with that string in the message.
 
 use std::any::Any;
 use std::backtrace::{Backtrace, BacktraceStatus};
@@ -12,7 +13,7 @@ pub fn report_without_text() {
     }));
 }
 
-/// Only a message that is a literal in the source is known to hold nothing of a user's.
+/// Returns the panic's message only if it is a string literal, since a literal cannot contain a user's text.
 fn safe_message(payload: &(dyn Any + Send)) -> &'static str {
     payload.downcast_ref().copied().unwrap_or("its message is withheld, since it may quote a conversation")
 }

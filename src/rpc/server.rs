@@ -1,4 +1,4 @@
-//! The server's loop: reads frames until the input ends, and then sees the last requests out.
+//! The server's loop: reads messages until the input ends, and then waits for the requests that are still running.
 
 use std::io::{self, BufReader};
 use std::path::PathBuf;
@@ -19,10 +19,10 @@ use crate::config::Config;
 use crate::engine::Engine;
 use crate::{threads, tokens};
 
-/// Slow work gets threads of its own, so the workers only pass requests along.
+/// Two tokio workers are enough, because `threads::slow` moves all slow work off them.
 const WORKER_THREADS: usize = 2;
-/// After the end of the input, this is how often the server looks whether anybody still reads.
-const WATCH_PERIOD: Duration = Duration::from_millis(100);
+/// While the last requests run after the end of the input, the server checks this often that the host still reads.
+const HOST_CHECK_INTERVAL: Duration = Duration::from_millis(100);
 
 /// Serves stdin and stdout until the input ends, or the host sends `exit`.
 pub fn serve(store_path: PathBuf, config: Config) -> io::Result<ExitCode> {
@@ -30,7 +30,7 @@ pub fn serve(store_path: PathBuf, config: Config) -> io::Result<ExitCode> {
     pipes::make_blocking();
     tokens::preload();
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(WORKER_THREADS).enable_all().build()?;
-    let _inside = runtime.enter();
+    let _runtime_guard = runtime.enter();
     threads::reserve_for_reading();
     let Some(mut frames) = Frames::start(BufReader::with_capacity(64 << 10, io::stdin().lock()))? else {
         return Ok(ExitCode::SUCCESS);
@@ -44,8 +44,9 @@ pub fn serve(store_path: PathBuf, config: Config) -> io::Result<ExitCode> {
     let mut dispatcher = Dispatcher::new(module.into(), outbox.clone(), host.clone());
     tracing::debug!(framing = ?frames.framing, "serving");
 
-    while dispatcher.exit.is_none()
-        && let Some(frame) = frames.next(|| outbox.release())
+    // Responses are held back while more input is ready, and are written before the server waits for the host.
+    while dispatcher.exit_code.is_none()
+        && let Some(frame) = frames.next(|| outbox.send_held())
     {
         match frame {
             Frame::Message(bytes) => dispatcher.receive(bytes),
@@ -56,22 +57,24 @@ pub fn serve(store_path: PathBuf, config: Config) -> io::Result<ExitCode> {
             }
         }
     }
-    outbox.release();
+    outbox.send_held();
     host.close();
     dispatcher.tasks.close();
     runtime.block_on(async {
-        while tokio::time::timeout(WATCH_PERIOD, dispatcher.tasks.wait()).await.is_err() {
-            if dispatcher.exit.is_some() || outbox.is_broken() {
-                dispatcher.in_flight.abandon();
+        while tokio::time::timeout(HOST_CHECK_INTERVAL, dispatcher.tasks.wait()).await.is_err() {
+            if dispatcher.exit_code.is_some() || outbox.is_closed() {
+                dispatcher.in_flight.cancel_unless_must_finish();
             }
         }
         engine.stop().await;
     });
     outbox.flush();
-    Ok(dispatcher.exit.unwrap_or(ExitCode::SUCCESS))
+    Ok(dispatcher.exit_code.unwrap_or(ExitCode::SUCCESS))
 }
 
-/// Refuses as soon as the request's id is known: at once, unless it follows the params.
+/// Answers a message that is too large with an error, and skips the rest of it.
+///
+/// The error needs the request's id. If the id is not in the message's first bytes, we look for it in the last ones.
 fn refuse_too_large(start: &[u8], outbox: &Outbox, skip_rest: impl FnOnce() -> Vec<u8>) {
     let error =
         errors::too_large(format!("A message may have {} MB. This one was skipped.", LARGEST_FRAME_BYTES >> 20));
