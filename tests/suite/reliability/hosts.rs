@@ -85,7 +85,6 @@ fn half_a_frame_stores_nothing_and_leaves_no_process() {
     assert_eq!(history(&mut server, "s"), notes(0..0));
 }
 
-#[cfg(unix)]
 #[test]
 fn a_log_that_nobody_reads_holds_up_nothing() {
     let folder = folder();
