@@ -1,8 +1,5 @@
 //! `import`, `export` and `replay`.
 
-use std::net::TcpListener;
-use std::process::Stdio;
-
 use insta::assert_snapshot;
 use serde_json::{Value, json};
 
@@ -135,7 +132,7 @@ fn a_run_of_any_length_is_counted_without_a_jump() {
 #[cfg(unix)]
 #[test]
 fn a_replay_calls_a_model_only_when_asked_and_cleans_up_after_ctrl_c() {
-    let model = TcpListener::bind("127.0.0.1:0").unwrap();
+    let model = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
     let provider = json!({"baseUrl": format!("http://{}", model.local_addr().unwrap()), "apiKey": "unused"});
     let compaction = json!({"model": "anthropic/claude-haiku-4-5", "timeoutSeconds": 30});
     let config =
@@ -149,8 +146,19 @@ fn a_replay_calls_a_model_only_when_asked_and_cleans_up_after_ctrl_c() {
     std::fs::create_dir(folder.path("tmp")).unwrap();
     let mut asked = folder.command();
     asked.args(replay).args(["--summarizer", "anthropic/claude-haiku-4-5"]).env("TMPDIR", folder.path("tmp"));
-    let mut replaying = asked.stderr(Stdio::null()).spawn().unwrap();
+    let mut replaying = asked.stderr(std::process::Stdio::null()).spawn().unwrap();
     let _unanswered = model.accept().unwrap();
     assert_eq!(super::interrupt(&mut replaying), Some(130));
     assert_eq!(std::fs::read_dir(folder.path("tmp")).unwrap().count(), 0);
+}
+
+#[cfg(unix)]
+#[test]
+fn a_replay_runs_with_the_small_main_stack_that_windows_gives() {
+    let folder = with_log(12, &json!({}));
+    let (plain, mut shell) = (folder.command(), std::process::Command::new("/bin/sh"));
+    shell.env_clear().current_dir(folder.path(""));
+    shell.args(["-c", r#"ulimit -s 1024; exec "$0" "$@" replay run.jsonl --window 8000"#]);
+    let run = finish(shell.arg(plain.get_program()).args(plain.get_args()));
+    assert_eq!(run.code, Some(0), "{}", run.err);
 }
