@@ -109,6 +109,18 @@ fn the_claim_of_a_dead_process_expires() {
 }
 
 #[test]
+fn a_cancelled_compaction_gives_up_its_claim() {
+    let mut server = serving(&folder(), 30);
+    let (compact, _) = stall(&mut server);
+    let store = database(&server.folder);
+    let claims = || store.query_row("SELECT count(*) FROM claims", [], |row| row.get::<_, i64>(0)).unwrap();
+    assert_eq!(claims(), 1);
+    server.send_line(&json!({"jsonrpc": "2.0", "method": "$/cancelRequest", "params": {"id": compact}}).to_string());
+    // The claim is released in the background. One that merely expired would keep its row.
+    wait_until(|| claims() == 0);
+}
+
+#[test]
 fn a_claim_from_before_the_clock_was_set_back_does_not_hold() {
     let mut server = serving(&folder(), 30);
     let claim = "INSERT INTO claims SELECT id, 'gone', unixepoch('now', '+1 day') * 1000 FROM sessions";
