@@ -8,7 +8,9 @@ use super::config::with_config;
 use super::json_of;
 use crate::support::Folder;
 
+#[cfg(unix)]
 const CLI: &str = include_str!("../../../docs/cli.md");
+#[cfg(unix)]
 const IMPORT: &str = include_str!("../../../docs/import.md");
 const PROVIDERS: &str = include_str!("../../../docs/providers.md");
 const README: &str = include_str!("../../../README.md");

@@ -1,5 +1,6 @@
-//! Kills at random moments, and at chosen bytes of a write.
+//! Kills at random moments, and at chosen bytes of a write. The latter needs `ulimit`, which only Unix has.
 
+#[cfg(unix)]
 use super::wire::{Framing, Wire};
 use super::*;
 
@@ -55,6 +56,7 @@ fn a_kill_loses_no_acknowledged_message_and_leaves_nothing_half_done() {
 }
 
 /// Runs one request in a process that the system kills once a file reaches `blocks` of 512 bytes. True if it lived.
+#[cfg(unix)]
 fn survives(folder: &Folder, blocks: usize, method: &str, params: Value) -> bool {
     let mut command = serve_after(folder, &format!("ulimit -c 0; ulimit -f {blocks}"));
     let mut wire = Wire::from_command(folder, Framing::Lines, command.stderr(std::process::Stdio::null()));
@@ -65,12 +67,14 @@ fn survives(folder: &Folder, blocks: usize, method: &str, params: Value) -> bool
 }
 
 /// Lets a write get further each time, until it gets through.
+#[cfg(unix)]
 fn at_each_point(first_block: usize, quick_step: usize, attempt: impl FnMut(usize) -> bool) {
     let deaths = (first_block..2000).step_by(size(quick_step, 1)).position(attempt).expect("it never got through");
     assert!(deaths >= 2, "the write was cut short only {deaths} times");
     println!("cut short at {deaths} points");
 }
 
+#[cfg(unix)]
 #[test]
 fn a_death_in_mid_migration_leaves_a_store_that_opens() {
     at_each_point(0, 31, |blocks| {
@@ -83,9 +87,11 @@ fn a_death_in_mid_migration_leaves_a_store_that_opens() {
 }
 
 /// SQLite's shared memory file takes this many blocks, so a lower limit strikes before the write begins.
+#[cfg(unix)]
 const SHARED_MEMORY_BLOCKS: usize = 64;
 
 /// A store whose process was killed, and the length of its journal in blocks, which is where the next write begins.
+#[cfg(unix)]
 fn prepared(appends: usize) -> (Folder, usize) {
     let mut server = serving(&folder(), 3 * appends);
     server.call("history.search", json!({"sessionId": "s", "query": "orchard"}));
@@ -96,6 +102,7 @@ fn prepared(appends: usize) -> (Folder, usize) {
     (folder, blocks)
 }
 
+#[cfg(unix)]
 #[test]
 fn a_death_in_mid_append_stores_all_or_nothing() {
     at_each_point(1, 9, |blocks| {
@@ -109,6 +116,7 @@ fn a_death_in_mid_append_stores_all_or_nothing() {
     });
 }
 
+#[cfg(unix)]
 #[test]
 fn a_death_in_mid_compaction_leaves_the_view_before_or_after() {
     at_each_point(1, 9, |blocks| {

@@ -1,8 +1,6 @@
 //! A store that cannot be used: `storeFailed` names the cause, nothing is overwritten, and the cure needs no restart.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::{MetadataExt, PermissionsExt, chown};
-use std::os::unix::process::CommandExt;
+use std::fs;
 
 use super::*;
 
@@ -59,6 +57,8 @@ fn a_store_that_a_newer_version_upgrades_meanwhile_is_not_written_to() {
     assert_store_failed(server.try_call("session.append", appending("s", &[note(2)])), "newer compactd");
 }
 
+// Windows lets nobody delete an open store.
+#[cfg(unix)]
 #[test]
 fn a_store_that_is_deleted_while_in_use_acknowledges_nothing_more() {
     let mut server = serving(&folder(), 2);
@@ -72,6 +72,7 @@ fn a_store_that_is_deleted_while_in_use_acknowledges_nothing_more() {
     assert_eq!(server.call("context.assemble", json!({"sessionId": "s"}))["messages"], json!(notes(10..12)));
 }
 
+#[cfg(unix)]
 #[test]
 fn a_full_disk_loses_nothing_and_the_server_goes_on_once_there_is_room() {
     let folder = folder();
@@ -96,7 +97,12 @@ fn a_full_disk_loses_nothing_and_the_server_goes_on_once_there_is_room() {
 }
 
 /// A server that owns the folder and is bound by file modes, which root is not.
+#[cfg(unix)]
 fn unprivileged(folder: &Folder) -> Server {
+    use std::os::unix::fs::{MetadataExt, chown};
+    use std::os::unix::process::CommandExt;
+    use std::process::Command;
+
     const NOBODY: u32 = 65534;
     let plain = folder.command();
     if folder.path("").metadata().unwrap().uid() == 0 {
@@ -112,8 +118,12 @@ fn unprivileged(folder: &Folder) -> Server {
     Server::in_folder(folder)
 }
 
+#[cfg(unix)]
 #[test]
 fn a_read_only_folder_or_file_is_named_and_works_once_it_is_writable() {
+    use std::fs::Permissions;
+    use std::os::unix::fs::PermissionsExt;
+
     let sound = store_after("");
     for (name, read_only, writable) in [("", 0o500, 0o700), ("store.db", 0o400, 0o600)] {
         let folder = folder();

@@ -16,7 +16,7 @@ fn many_sessions_in_turn_fit_in_256_mb() {
             assert_eq!(prompt["messages"].as_array().unwrap().len(), length + 2 * round);
         }
     }
-    println!("{sessions} sessions of {length} messages: at most {} MB", memory(&server.process, "VmHWM"));
+    println!("{sessions} sessions of {length} messages: at most {} MB", memory_of(&server.process).peak_mb);
     assert_peak_under(&server.process, 256);
 }
 
@@ -44,7 +44,7 @@ fn many_turns_leave_memory_and_the_journal_flat() {
         cursor = server.call("context.assemble", json!({"sessionId": "s", "since": cursor}))["cursor"].take();
         server.inbox.clear();
         if (turn + 1) % (turns / 10) == 0 {
-            samples.push(memory(&server.process, "VmRSS"));
+            samples.push(memory_of(&server.process).current_mb);
         }
         journal = journal.max(server.folder.path("store.db-wal").metadata().unwrap().len() >> 20);
     }

@@ -1,14 +1,11 @@
 //! The transport and the store under stress. `COMPACTD_LONG=1` runs the sizes that docs/reliability.md reports.
 
-#[cfg(unix)]
 mod crashes;
-#[cfg(unix)]
 mod files;
 mod first_format;
 mod fuzz;
 mod hosts;
 mod limits;
-#[cfg(target_os = "linux")]
 mod load;
 mod ordering;
 mod privacy;
@@ -16,12 +13,11 @@ mod processes;
 mod transport;
 mod wire;
 
-use std::process::Command;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::support::{Folder, Server, database, wait_until};
+use crate::support::{Folder, Server, database, memory_of, wait_until};
 
 const SUMMARY: &str = "## Goal\nTend the orchard.\n## Constraints\nNo sprays.\n## Progress\nThe rows are pruned.\n\
                        ## Decisions\nPears first.\n## Next steps\nMulch the beds.";
@@ -127,24 +123,18 @@ fn assert_intact(folder: &Folder) {
 
 /// `compactd serve`, started by a shell that first runs `setup`.
 #[cfg(unix)]
-fn serve_after(folder: &Folder, setup: &str) -> Command {
-    let (plain, mut shell) = (folder.command(), Command::new("/bin/sh"));
+fn serve_after(folder: &Folder, setup: &str) -> std::process::Command {
+    // On macOS /bin/sh is an old Bash, whose `ulimit -f` counts blocks of 1024 bytes. The tests need POSIX's 512.
+    let program = if cfg!(target_os = "macos") { "/bin/dash" } else { "/bin/sh" };
+    let (plain, mut shell) = (folder.command(), std::process::Command::new(program));
     shell.env_clear().env("HOME", folder.path("")).current_dir(folder.path(""));
     shell.args(["-c", &format!(r#"{setup}; exec "$0" "$@" serve"#)]).arg(plain.get_program()).args(plain.get_args());
     shell
 }
 
-/// A figure of Linux's about a process's memory, in MB: `VmRSS` for now, `VmHWM` for its peak.
-fn memory(process: &std::process::Child, figure: &str) -> u64 {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", process.id())).unwrap();
-    let line = status.lines().find(|line| line.starts_with(figure)).unwrap();
-    line.split_whitespace().nth(1).unwrap().parse::<u64>().unwrap() >> 10
-}
-
 #[track_caller]
 fn assert_peak_under(process: &std::process::Child, megabytes: u64) {
-    if cfg!(target_os = "linux") {
-        let peak = memory(process, "VmHWM");
-        assert!(peak < megabytes, "the server took {peak} MB");
-    }
+    let peak = memory_of(process).peak_mb;
+    // A server cannot run in no memory, so a zero means that the system did not measure it.
+    assert!((1..megabytes).contains(&peak), "the server took {peak} MB");
 }

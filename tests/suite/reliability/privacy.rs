@@ -170,7 +170,8 @@ fn a_request_logs_its_method_session_and_duration() {
     let mut server =
         Server::from_command(&folder, folder.command().args(["serve", "--log-level", "debug"]).stderr(log));
     server.call("session.open", json!({"sessionId": "mine", "format": "openai-chat", "model": "openai/gpt-4o"}));
-    let log = std::fs::read_to_string(folder.path("log")).unwrap();
     let fields = ["method=\"session.open\"", "session=\"mine\"", "duration_us="];
-    assert!(log.lines().any(|line| fields.iter().all(|field| line.contains(field))), "{log}");
+    let has_all_fields = |line: &str| fields.iter().all(|field| line.contains(field));
+    // On Windows another thread writes the log, so the line may come after the response.
+    wait_until(|| std::fs::read_to_string(folder.path("log")).unwrap().lines().any(has_all_fields));
 }

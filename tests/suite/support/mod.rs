@@ -1,6 +1,7 @@
 //! What the tests share.
 
 mod chat;
+mod memory;
 mod server;
 pub mod wire;
 
@@ -9,6 +10,7 @@ use std::time::{Duration, Instant};
 use rusqlite::Connection;
 
 pub use chat::Chat;
+pub use memory::memory_of;
 pub use server::{Folder, Server};
 
 #[track_caller]

@@ -33,6 +33,8 @@ impl Folder {
     pub fn command(&self) -> Command {
         let mut command = Command::new(std::env::var_os("COMPACTD").unwrap_or(env!("CARGO_BIN_EXE_compactd").into()));
         command.env_clear().env("HOME", self.0.path()).current_dir(self.0.path());
+        // Windows cannot open a socket without this variable.
+        command.envs(std::env::var_os("SystemRoot").map(|folder| ("SystemRoot", folder)));
         command.args(["--db", "store.db", "--config", "config.json"]);
         command
     }
