@@ -41,11 +41,13 @@ const platforms = targets.map((target) => {
 
 execSync("npm run --silent build", { cwd: client, stdio: "inherit" });
 mkdirSync(destination, { recursive: true });
-const { version, license } = manifest;
+const { version, license, repository } = manifest;
 for (const { name, os, cpu, binary } of platforms) {
   const description = `The compactd binary for ${os} on ${cpu}`;
   const file = os === "win32" ? "compactd.exe" : "compactd";
-  pack({ name, version, description, license, os: [os], cpu: [cpu], preferUnplugged: true }, { [file]: binary });
+  // The Linux binaries cannot start on musl. npm skips them there, and the client then looks on PATH.
+  const runsOn = { os: [os], cpu: [cpu], libc: os === "linux" ? ["glibc"] : undefined };
+  pack({ name, version, description, license, repository, ...runsOn, preferUnplugged: true }, { [file]: binary });
 }
 const optionalDependencies = Object.fromEntries(platforms.map(({ name }) => [name, version]));
 pack(
