@@ -79,6 +79,11 @@ export type RecoverAction = "retry" | "wait" | "lowerMaxOutput" | "reset" | "fix
  */
 export type Dominant = "history" | "toolResult" | "message" | "pinned" | "fixedInstructions" | "window";
 /**
+ * Assemble again and `resend`; `reset` the session and then do so; `giveUp` with an error that carries the advice; or
+ * `rethrow` the host's own exception as it is.
+ */
+export type NextStep = "resend" | "reset" | "giveUp" | "rethrow";
+/**
  * Who said how large the window is: the `host`, the `config`, the `catalogue`, the local `server` that loaded the
  * model, or a provider's `error`.
  */
@@ -554,6 +559,11 @@ export interface ImportParams {
   model?: string | null;
   contextWindow?: number | null;
   /**
+   * Where the session has messages that the file no longer has, as after the user went back in the agent, rewind
+   * them and follow the file. By default that is a `conflict`.
+   */
+  rewind?: boolean | null;
+  /**
    * The time, in milliseconds since 1970, for replays and tests.
    */
   nowMs?: number | null;
@@ -722,6 +732,10 @@ export interface RecoverParams {
    * The model that refused, if not the session's. Its limit is learned, and no room is made.
    */
   model?: string | null;
+  /**
+   * Asks for `next`, which tells a loop around the model call whether to go on.
+   */
+  retries?: Retries | null;
   nowMs?: number | null;
 }
 /**
@@ -736,6 +750,31 @@ export interface ProviderError {
    * The response's text, its JSON, or an SDK's message.
    */
   body?: unknown;
+  /**
+   * The name of the exception's type, if the host caught one. It tells a bug of the host's from a provider's error.
+   */
+  exception?: string | null;
+}
+/**
+ * The limits of one model call, and how far it has come.
+ */
+export interface Retries {
+  /**
+   * The `next.state` of this call's previous failure. Absent at its first.
+   */
+  state?: string | null;
+  /**
+   * The most calls of the model. By default 6.
+   */
+  maxAttempts?: number | null;
+  /**
+   * The longest wait between two calls. By default a minute. With 0, only an overflow is tried again.
+   */
+  maxWaitMs?: number | null;
+  /**
+   * The host can go on in a new session.
+   */
+  mayReset?: boolean | null;
 }
 export interface RecoverResult {
   class: ErrorClass;
@@ -765,6 +804,25 @@ export interface RecoverResult {
    */
   dominant?: Dominant | null;
   text: string;
+  /**
+   * Present if `retries` was given.
+   */
+  next?: Next | null;
+}
+export interface Next {
+  step: NextStep;
+  /**
+   * How long to wait before that step.
+   */
+  waitMs: number;
+  /**
+   * Pass this as `retries.state` if the next attempt fails too.
+   */
+  state: string;
+  /**
+   * With `giveUp`: why.
+   */
+  reason?: string | null;
 }
 export interface ContextListResult {
   tokens: Tokens;

@@ -23,7 +23,13 @@ export function readProviderError(error: unknown): ProviderError {
     status: [thrown.status, thrown.statusCode, thrown.status_code].find(isHttpStatus),
     headers: readHeaders(thrown.headers ?? thrown.responseHeaders),
     body: [thrown.body, thrown.responseBody, thrown.error].find(isResponseBody) ?? messageOf(error),
+    ...(error instanceof Error && { exception: typeOf(error) }),
   };
+}
+
+/** Some SDKs leave the `name` of all their errors as "Error". */
+function typeOf(error: Error): string {
+  return error.name === "Error" ? error.constructor.name : error.name;
 }
 
 function isHttpStatus(value: unknown): value is number {

@@ -9,6 +9,7 @@ import type {
   OpenResult,
   ProviderError,
   ResetResult,
+  Retries,
   StatusResult,
   SyncResult,
 } from "./protocol.js";
@@ -117,7 +118,8 @@ export class Session<Message = unknown, Body = Record<string, unknown>> {
     options: AssembleOptions & RecoveryOptions = {},
   ): Promise<Reply> {
     const { signal, nowMs, ephemeral, tokenBudget, deadlineMs } = options;
-    const recover = (error: ProviderError) => this.request("context.recover", { error, signal, nowMs });
+    const recover = (error: ProviderError, retries: Retries) =>
+      this.request("context.recover", { error, retries, signal, nowMs });
     const recovery = new Recovery({ recover, reset: () => this.reset({ nowMs }) }, options);
     for (;;) {
       const prompt = await this.assemble({ signal, nowMs, ephemeral, tokenBudget, deadlineMs });

@@ -37,6 +37,8 @@ const SAFE_TO_REPEAT: ReadonlySet<string> = new Set([
   "session.sync",
   "session.list",
   "context.assemble",
+  // At worst this makes room twice. The other way on would be to call the model again without knowing that it is safe.
+  "context.recover",
   "context.list",
   "context.detail",
   "context.map",

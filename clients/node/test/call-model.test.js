@@ -36,13 +36,13 @@ test("wait: the call is repeated, a bounded number of times", async (t) => {
   const { session } = await asked(t);
   assert.equal(await session.callModel(model(t, rateLimit(1), rateLimit(1))), reply);
   const stubborn = model(t, ...Array(9).fill(rateLimit(1)));
-  await assert.rejects(session.callModel(stubborn), { kind: "modelCallFailed", message: /6 calls: rate_limit/ });
+  await assert.rejects(session.callModel(stubborn), { kind: "modelCallFailed", message: /after 6 calls/ });
   assert.equal(stubborn.mock.callCount(), 6);
 });
 
 test("wait: a long one is refused, and any can be cancelled", async (t) => {
   const { session } = await asked(t);
-  await assert.rejects(session.callModel(model(t, rateLimit(3_600_000))), { message: /maxWaitMs/ });
+  await assert.rejects(session.callModel(model(t, rateLimit(3_600_000))), { message: /wait of 3600000 ms/ });
   const controller = new AbortController();
   const options = { signal: controller.signal, onRecover: () => setTimeout(() => controller.abort(), 10) };
   await assert.rejects(session.callModel(model(t, rateLimit(50_000)), options), { kind: "cancelled" });
@@ -86,9 +86,42 @@ test("fix: the provider's error is the cause, and nothing is retried", async (t)
 
 test("the callback's own error, and one about a reply that has arrived, pass through", async (t) => {
   const { session } = await asked(t);
-  for (const thrown of [new TypeError("choices is not iterable"), refusal(200, "Overloaded: invalid JSON")]) {
+  const quoting = new SyntaxError(`Unexpected token, "prompt is too long: 9000 tokens > 8000 maximum" is not JSON`);
+  const bugs = [new TypeError("choices is not iterable"), new TypeError("rate limit is undefined"), quoting, "oops"];
+  for (const thrown of [...bugs, refusal(200, "Overloaded: invalid JSON")]) {
     await assert.rejects(session.callModel(model(t, thrown)), (error) => error === thrown);
   }
+  assert.equal((await session.status()).budget.window, 32000);
+});
+
+test("a network failure is tried again, though fetch reports it as a TypeError", async (t) => {
+  const { session } = await asked(t);
+  assert.equal(await session.callModel(model(t, new TypeError("fetch failed")), { maxWaitMs: 1 }), reply);
+});
+
+test("with no waits, an overflow is still recovered from and a rate limit fails at once", async (t) => {
+  const { session } = await open(t);
+  await session.append([...turns(20), user("Go")]);
+  const send = model(t, overflow, rateLimit(1));
+  await assert.rejects(session.callModel(send, { maxWaitMs: 0 }), (error) => error.recovery.class === "rate_limit");
+  assert.equal(send.mock.callCount(), 2);
+});
+
+test("Infinity lifts a limit", async (t) => {
+  const { session } = await asked(t);
+  const send = model(t, ...Array(9).fill(rateLimit(1)));
+  assert.equal(await session.callModel(send, { maxAttempts: Infinity, maxWaitMs: Infinity }), reply);
+});
+
+test("a death during the recovery does not make a paid reply be asked for again", async (t) => {
+  const { server, session } = await asked(t);
+  const bug = new TypeError("choices is not iterable");
+  const send = t.mock.fn(() => {
+    process.kill(server.pid, "SIGKILL");
+    throw bug;
+  });
+  await assert.rejects(session.callModel(send), (error) => error === bug);
+  assert.equal(send.mock.callCount(), 1);
 });
 
 test("a reply that cannot be stored is handed back, and not asked for again", async (t) => {
