@@ -291,7 +291,7 @@ class Anthropic(Api):
     call_prefix = "toolu"
 
     def check_key(self, headers: dict[str, str], key: str) -> None:
-        if headers.get("x-api-key") != key:
+        if headers.get("x-api-key") != key and headers.get("authorization") != f"Bearer {key}":
             raise Refused("invalid x-api-key", 401)
         if "anthropic-version" not in headers:
             raise Refused("anthropic-version: header is required")
