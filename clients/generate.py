@@ -28,7 +28,7 @@ HAND_WRITTEN = {"initialize", "session.open", "session.append", "session.reset",
 # lead to the same state, or carry a key or an id that the client adds.
 REPEATABLE = [
     *("session.open", "session.append", "session.sync", "session.list", "status"),
-    *("context.assemble", "context.list", "context.detail", "context.map"),
+    *("context.assemble", "context.recover", "context.list", "context.detail", "context.map"),
     *("history.get", "history.search", "history.tools", "history.call", "history.mark"),
 ]
 
@@ -151,7 +151,7 @@ def go() -> Iterator[str]:
     yield from ["// ProtocolVersion is the version that this client speaks.", f"const ProtocolVersion = {VERSION}"]
     yield "// repeatable holds the methods that are safe to send again after the sidecar died on them."
     yield from ["var repeatable = map[string]bool{", *(f'"{name}": true,' for name in REPEATABLE), "}"]
-    sent = {method.params for method in methods()} | {"ProviderError"}
+    sent = {method.params for method in methods()} | {"ProviderError", "Retries"}
     for name, schema in SCHEMAS.items():
         yield from ["", *comment("// ", description(schema))]
         if values := choices(schema):

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"reflect"
 	"strings"
 )
 
@@ -48,7 +49,7 @@ func (e *DiedError) Error() string {
 }
 
 // HTTPError is a provider's response. Return it, wrapped or not, from a model call or a summariser.
-// Any other error is classified by its text alone.
+// Any other error is classified by its text and the name of its type.
 type HTTPError struct {
 	Status int
 	Header http.Header
@@ -64,13 +65,20 @@ type ModelError struct {
 	Err error
 }
 
-func (e *ModelError) Error() string { return fmt.Sprintf("%v: %s", e.Err, e.Advice.Text) }
+func (e *ModelError) Error() string {
+	reason := e.Advice.Text
+	if e.Advice.Next != nil {
+		reason = e.Advice.Next.Reason
+	}
+	return fmt.Sprintf("%v: %s", e.Err, reason)
+}
+
 func (e *ModelError) Unwrap() error { return e.Err }
 
 func describe(err error) ProviderError {
 	var response *HTTPError
 	if !errors.As(err, &response) {
-		return ProviderError{Body: err.Error()}
+		return ProviderError{Body: err.Error(), Exception: typeName(err)}
 	}
 	described := ProviderError{Headers: map[string]string{}, Body: response.Body}
 	if response.Status > 0 {
@@ -80,4 +88,16 @@ func describe(err error) ProviderError {
 		described.Headers[strings.ToLower(name)] = strings.Join(values, ", ")
 	}
 	return described
+}
+
+// typeName names the type of the innermost error, such as "SyntaxError".
+func typeName(err error) string {
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	errorType := reflect.TypeOf(err)
+	if errorType.Kind() == reflect.Pointer {
+		errorType = errorType.Elem()
+	}
+	return errorType.Name()
 }

@@ -9,17 +9,12 @@ import (
 	"time"
 )
 
-const (
-	// Room is made three times at most, so this leaves some attempts for waiting.
-	usualAttempts = 6
-	// A provider that asks for a longer wait gets the host's attention instead.
-	longestWait = time.Minute
-	// How long a reply may take to store, whatever became of the caller's context.
-	storeTimeout = time.Minute
-)
+// How long a reply may take to store, whatever became of the caller's context.
+const storeTimeout = time.Minute
 
 // Reply is what a model call gave.
 type Reply struct {
+	// Messages may be empty, and nothing is stored then. [Messages] makes them from an SDK's own values.
 	Messages []json.RawMessage
 	// Usage is the provider's own usage object.
 	Usage any
@@ -34,17 +29,31 @@ type ModelOptions struct {
 	Assemble AssembleParams
 	// Attempts is the most model calls to make. By default 6.
 	Attempts int
+	// MaxWait is the longest wait between two calls. By default a minute. With zero, only an overflow is tried again.
+	MaxWait *time.Duration
 	// With OnReset, advice to reset is followed, once. The session then has a new ID, for the callback to save.
 	OnReset func(ResetResult)
 }
 
+func (o ModelOptions) retries() *Retries {
+	retries := &Retries{MayReset: Ptr(o.OnReset != nil)}
+	if o.Attempts > 0 {
+		retries.MaxAttempts = &o.Attempts
+	}
+	if o.MaxWait != nil {
+		retries.MaxWaitMs = Ptr(o.MaxWait.Milliseconds())
+	}
+	return retries
+}
+
 // CallModel assembles a prompt, passes it to send, and stores the reply. If send fails, it follows the server's
-// advice, or returns a [*ModelError]. A reply that could not be stored is returned with the error, never asked for again.
+// advice, or returns a [*ModelError]. An error that is not the provider's is returned as it is. A reply that could not
+// be stored is returned with the error, never asked for again.
 func (s *Session) CallModel(
 	ctx context.Context, send func(context.Context, *Prompt) (*Reply, error), options ModelOptions,
 ) (*Reply, error) {
-	maxOutputTokens, backoff := 0, time.Second
-	for attempt := 1; ; attempt++ {
+	maxOutputTokens, retries := 0, options.retries()
+	for {
 		prompt, err := s.Assemble(ctx, options.Assemble)
 		if err != nil {
 			return nil, err
@@ -55,36 +64,29 @@ func (s *Session) CallModel(
 			return reply, s.store(ctx, reply, prompt)
 		}
 
-		isLast := attempt >= cmp.Or(options.Attempts, usualAttempts)
-		advice, err := s.ContextRecover(ctx, RecoverParams{Error: describe(failure)})
-		if died := new(DiedError); errors.As(err, &died) && !isLast {
-			continue
-		} else if err != nil {
+		advice, err := s.ContextRecover(ctx, RecoverParams{Error: describe(failure), Retries: retries})
+		if err != nil {
 			return nil, errors.Join(err, failure)
 		}
-		wait := cmp.Or(time.Duration(advice.RetryAfterMs)*time.Millisecond, backoff)
-		switch {
-		case isLast:
+		switch advice.Next.Step {
+		case NextStepRethrow:
+			return nil, failure
+		case NextStepGiveUp:
 			return nil, &ModelError{advice, failure}
-		case advice.Action == RecoverActionRetry:
-		case advice.Action == RecoverActionWait && wait <= longestWait:
-			backoff = min(2*backoff, longestWait)
-			select {
-			case <-time.After(wait):
-			case <-ctx.Done():
-				return nil, errors.Join(ctx.Err(), failure)
-			}
-		case advice.Action == RecoverActionLowerMaxOutput:
-			maxOutputTokens = advice.MaxOutputTokens
-		case advice.Action == RecoverActionReset && options.OnReset != nil:
+		}
+		retries.State = advice.Next.State
+		maxOutputTokens = cmp.Or(advice.MaxOutputTokens, maxOutputTokens)
+		select {
+		case <-time.After(time.Duration(advice.Next.WaitMs) * time.Millisecond):
+		case <-ctx.Done():
+			return nil, errors.Join(ctx.Err(), failure)
+		}
+		if advice.Next.Step == NextStepReset {
 			result, err := s.Reset(ctx, ResetParams{})
 			if err != nil {
 				return nil, errors.Join(err, failure)
 			}
 			options.OnReset(result)
-			options.OnReset = nil
-		default:
-			return nil, &ModelError{advice, failure}
 		}
 	}
 }
@@ -92,6 +94,9 @@ func (s *Session) CallModel(
 func (s *Session) store(ctx context.Context, reply *Reply, prompt *Prompt) error {
 	if reply == nil {
 		return errors.New("the model call returned neither a reply nor an error")
+	}
+	if len(reply.Messages) == 0 {
+		return nil
 	}
 	// The reply is paid for, so it is stored even if the caller has given up.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeTimeout)

@@ -18,6 +18,7 @@ var repeatable = map[string]bool{
 	"session.list":     true,
 	"status":           true,
 	"context.assemble": true,
+	"context.recover":  true,
 	"context.list":     true,
 	"context.detail":   true,
 	"context.map":      true,
@@ -361,6 +362,9 @@ type ImportParams struct {
 	// `provider/id`, in place of the file's model. Needed if the file names none.
 	Model         string `json:"model,omitzero"`
 	ContextWindow *int   `json:"contextWindow,omitzero"`
+	// Where the session has messages that the file no longer has, as after the user went back in the agent, rewind
+	// them and follow the file. By default that is a `conflict`.
+	Rewind *bool `json:"rewind,omitzero"`
 	// The time, in milliseconds since 1970, for replays and tests.
 	NowMs *int64 `json:"nowMs,omitzero"`
 }
@@ -471,6 +475,27 @@ const (
 	MessageStateRewound   MessageState = "rewound"
 )
 
+type Next struct {
+	Step NextStep `json:"step"`
+	// How long to wait before that step.
+	WaitMs int64 `json:"waitMs"`
+	// Pass this as `retries.state` if the next attempt fails too.
+	State string `json:"state"`
+	// With `giveUp`: why.
+	Reason string `json:"reason,omitzero"`
+}
+
+// Assemble again and `resend`; `reset` the session and then do so; `giveUp` with an error that carries the
+// advice; or `rethrow` the host's own exception as it is.
+type NextStep string
+
+const (
+	NextStepResend  NextStep = "resend"
+	NextStepReset   NextStep = "reset"
+	NextStepGiveUp  NextStep = "giveUp"
+	NextStepRethrow NextStep = "rethrow"
+)
+
 // Given fields replace the stored ones, and `null` unsets one.
 type OpenParams struct {
 	// Without one, an id is made.
@@ -525,6 +550,9 @@ type ProviderError struct {
 	Headers map[string]string `json:"headers,omitzero"`
 	// The response's text, its JSON, or an SDK's message.
 	Body any `json:"body,omitzero"`
+	// The name of the exception's type, if the host caught one. It tells a bug of the host's from a provider's
+	// error.
+	Exception string `json:"exception,omitzero"`
 }
 
 type PruneParams struct {
@@ -568,7 +596,9 @@ type RecoverParams struct {
 	Error     ProviderError `json:"error"`
 	// The model that refused, if not the session's. Its limit is learned, and no room is made.
 	Model string `json:"model,omitzero"`
-	NowMs *int64 `json:"nowMs,omitzero"`
+	// Asks for `next`, which tells a loop around the model call whether to go on.
+	Retries *Retries `json:"retries,omitzero"`
+	NowMs   *int64   `json:"nowMs,omitzero"`
 }
 
 type RecoverResult struct {
@@ -587,6 +617,8 @@ type RecoverResult struct {
 	// With `reset`: what takes the most room.
 	Dominant Dominant `json:"dominant,omitzero"`
 	Text     string   `json:"text"`
+	// Present if `retries` was given.
+	Next *Next `json:"next,omitzero"`
 }
 
 type ResetParams struct {
@@ -601,6 +633,18 @@ type ResetResult struct {
 	SessionID string `json:"sessionId"`
 	// The note that opens its prompt.
 	Handoff string `json:"handoff"`
+}
+
+// The limits of one model call, and how far it has come.
+type Retries struct {
+	// The `next.state` of this call's previous failure. Absent at its first.
+	State string `json:"state,omitzero"`
+	// The most calls of the model. By default 6.
+	MaxAttempts *int `json:"maxAttempts,omitzero"`
+	// The longest wait between two calls. By default a minute. With 0, only an overflow is tried again.
+	MaxWaitMs *int64 `json:"maxWaitMs,omitzero"`
+	// The host can go on in a new session.
+	MayReset *bool `json:"mayReset,omitzero"`
 }
 
 type RewindParams struct {

@@ -106,7 +106,6 @@ func TestRetriesAreBounded(t *testing.T) {
 		overflow:                         1,
 		&compactd.HTTPError{Status: 401}: 1,
 		&compactd.HTTPError{Status: 429, Header: http.Header{"Retry-After": {"900"}}}: 1,
-		errors.New("a bug of the host's"):                                             1,
 	} {
 		model := model{errors: slices.Repeat([]error{failure}, 10)}
 		_, err := session.CallModel(t.Context(), model.send, compactd.ModelOptions{Attempts: 3})
@@ -146,4 +145,40 @@ func TestAReplyIsNeverPaidForTwice(t *testing.T) {
 	as[*compactd.Error](t, err)
 	equal(t, reply.Messages[0], model.answer)
 	equal(t, len(model.prompts), 1)
+}
+
+func TestTheHostsOwnErrorIsReturnedAsItIs(t *testing.T) {
+	options, _ := faulty(t, "lose:context.recover")
+	session := open(t, options, user("a"))
+	for _, failure := range []error{
+		&compactd.HTTPError{Status: 200, Body: "The rate limit is 5 per minute."},
+		errors.New("a bug of the host's"),
+		fmt.Errorf("reading %q: %w", "Rate limit reached", json.Unmarshal([]byte("R"), new(any))),
+	} {
+		model := model{errors: []error{failure}}
+		_, err := session.CallModel(t.Context(), model.send, compactd.ModelOptions{})
+		equal(t, err, failure)
+		equal(t, len(model.prompts), 1)
+	}
+}
+
+func TestWithoutWaitsOnlyAnOverflowIsTriedAgain(t *testing.T) {
+	session := open(t, compactd.Options{}, append(chat(15), user("a"))...)
+	model := model{errors: []error{overflow, rateLimit}, answer: assistant("b")}
+	_, err := session.CallModel(t.Context(), model.send, compactd.ModelOptions{MaxWait: new(time.Duration)})
+	equal[error](t, as[*compactd.ModelError](t, err).Err, rateLimit)
+}
+
+func TestAReplyMayBeEmptyOrAnSDKsOwnValue(t *testing.T) {
+	type message struct {
+		Role    string `json:"role"`
+		Content string `json:"content"`
+	}
+	session := open(t, compactd.Options{}, user("a"))
+	for _, values := range [][]message{nil, {{"assistant", "<b>"}}} {
+		must(session.CallModel(t.Context(), func(context.Context, *compactd.Prompt) (*compactd.Reply, error) {
+			return &compactd.Reply{Messages: must(compactd.Messages(values...))}, nil
+		}, compactd.ModelOptions{}))
+	}
+	equal(t, assemble(t, session).Messages, []json.RawMessage{user("a"), assistant("<b>")})
 }

@@ -32,6 +32,19 @@ func (u *Update[T]) UnmarshalJSON(data []byte) error {
 	return json.Unmarshal(data, &u.value)
 }
 
+// Messages writes an SDK's own message values as JSON.
+func Messages[T any](values ...T) ([]json.RawMessage, error) {
+	messages := make([]json.RawMessage, len(values))
+	for index, value := range values {
+		line, err := encode(value)
+		if err != nil {
+			return nil, err
+		}
+		messages[index] = bytes.TrimSpace(line)
+	}
+	return messages, nil
+}
+
 // encode gives one line of JSON. Unlike json.Marshal, it leaves the <, > and & of a raw message as they are.
 func encode(value any) ([]byte, error) {
 	var line bytes.Buffer

@@ -80,11 +80,37 @@ return {
   ["retries are bounded"] = function()
     local session = t.open({ t.user("a") })
     local long_wait = { status = 429, headers = { ["retry-after"] = "900" } }
-    for failure, calls in pairs({ [rate_limit] = 3, [overflow] = 1, [long_wait] = 1, ["a bug"] = 1 }) do
+    for failure, calls in pairs({ [rate_limit] = 3, [overflow] = 1, [long_wait] = 1 }) do
       local send, prompts = scripted({ failure, failure, failure, failure })
       t.equal(t.fails("modelCallFailed", session.call_model, session, send, { attempts = 3 }).cause, failure)
       t.equal(#prompts, calls)
     end
+  end,
+
+  ["the host's own error is thrown as it is"] = function()
+    local session = t.open({ t.user("a") }, (t.faulty("lose:context.recover")))
+    local paid = { status = 200, body = "The rate limit is 5 per minute." }
+    for _, failure in ipairs({ paid, "a bug", { exception = "SyntaxError", message = "Rate limit reached" } }) do
+      local send, prompts = scripted({ failure })
+      t.equal({ pcall(session.call_model, session, send) }, { false, failure })
+      t.equal(#prompts, 1)
+    end
+    local function broken()
+      error("thrown", 0)
+    end
+    t.equal({ pcall(session.call_model, session, broken) }, { false, "thrown" })
+  end,
+
+  ["without waits only an overflow is tried again"] = function()
+    local session = t.open(vim.list_extend(t.chat(15), { t.user("a") }))
+    local send = scripted({ overflow, rate_limit }, t.assistant("b"))
+    t.equal(t.fails("modelCallFailed", session.call_model, session, send, { max_wait_ms = 0 }).cause, rate_limit)
+  end,
+
+  ["an empty reply stores nothing"] = function()
+    local session = t.open({ t.user("a") })
+    t.equal(session:call_model((scripted({}))).messages, {})
+    t.equal(session:status().messages, 1)
   end,
 
   ["the output allowance is lowered, and a reset followed"] = function()

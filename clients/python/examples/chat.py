@@ -9,7 +9,7 @@ import compactd
 def model(prompt: compactd.Prompt) -> compactd.Reply:
     # With the OpenAI SDK:
     #   response = client.chat.completions.create(model="gpt-5", **prompt.body)
-    #   return compactd.Reply([response.choices[0].message.to_dict()], response.usage.to_dict())
+    #   return compactd.Reply([response.choices[0].message], response.usage)
     for event in prompt.events:
         print(f"{event['type']}: {event.get('tokensBefore')} -> {event.get('tokensAfter')} tokens")
     return compactd.Reply([{"role": "assistant", "content": "Noted. " + "Here is a long explanation. " * 40}])

@@ -1,7 +1,11 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from anthropic.types import TextBlock
 from conftest import SMALL, assistant, chat, user
+from google.genai import types as gemini
+from openai.types import CompletionUsage
+from openai.types.chat import ChatCompletionMessage
 
 import compactd
 
@@ -99,7 +103,7 @@ def test_waiting_is_bounded(spawn):
 
 @pytest.mark.parametrize(
     "error",
-    [compactd.ProviderError(401, "Bad key"), compactd.ProviderError(429, "Slow", {"retry-after": "900"}), KeyError()],
+    [compactd.ProviderError(401, "Bad key"), compactd.ProviderError(429, "Slow", {"retry-after": "900"})],
 )
 def test_what_a_retry_cannot_cure_is_tried_once(spawn, error):
     session = spawn().open(**SMALL)
@@ -137,3 +141,61 @@ def test_a_reply_is_never_paid_for_twice(spawn):
     with pytest.raises(compactd.ReplyNotStored) as failed:
         session.call_model(send)
     assert len(prompts) == 1 and failed.value.reply.messages == [{"role": "nobody"}]
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        KeyError("choices"),
+        RuntimeError("A bug of the host's"),
+        ValueError("Cannot read the reply: 'Rate limit reached, and the prompt is too long'"),
+        compactd.ProviderError(200, {"choices": [{"message": {"content": "The rate limit is 5 per minute."}}]}),
+    ],
+)
+def test_the_hosts_own_error_is_raised_as_it_is(spawn, error):
+    send, prompts = scripted(error)
+    with pytest.raises(type(error)) as raised:
+        spawn().open(**SMALL).call_model(send)
+    assert raised.value is error and len(prompts) == 1
+
+
+def test_a_death_during_recovery_does_not_repeat_a_paid_call(faulty):
+    server, calls = faulty("lose:context.recover")
+    send, prompts = scripted(compactd.ProviderError(200, "Unreadable"))
+    with pytest.raises(compactd.ProviderError):
+        server.open(**SMALL).call_model(send)
+    assert (len(prompts), calls().count("context.recover")) == (1, 2)
+
+
+def test_without_waits_only_an_overflow_is_tried_again(spawn):
+    session = spawn().open(**SMALL)
+    session.append([*chat(15), user("a")])
+    send, prompts = scripted(OVERFLOW, RATE_LIMIT, assistant("b"))
+    with pytest.raises(compactd.ModelCallFailed) as failed:
+        session.call_model(send, max_wait=0)
+    assert (len(prompts), failed.value.__cause__) == (2, RATE_LIMIT)
+
+
+def test_an_empty_reply_stores_nothing(spawn):
+    session = spawn().open(**SMALL)
+    session.append([user("a")])
+    assert session.call_model(lambda prompt: compactd.Reply([], {"prompt_tokens": 9})).messages == []
+    assert session.status()["messages"] == 1
+
+
+def test_the_sdks_own_objects_are_stored_as_they_would_be_sent(spawn):
+    server = spawn()
+    usage = CompletionUsage(prompt_tokens=9, completion_tokens=1, total_tokens=10)
+    session = server.open(**SMALL)
+    session.append([user("a")])
+    session.call_model(lambda prompt: compactd.Reply([ChatCompletionMessage(role="assistant", content="b")], usage))
+    assert session.assemble().messages[-1] == assistant("b")
+
+    session = server.open(**SMALL | {"format": "anthropic"})
+    session.append([user("a"), assistant([TextBlock(type="text", text="b")])])
+    assert session.assemble().messages[-1] == assistant([{"type": "text", "text": "b"}])
+
+    session = server.open(**SMALL | {"format": "gemini"})
+    session.append([gemini.Content(role="model", parts=[gemini.Part(text="b", thought_signature=b"abc")])])
+    stored = session.history_get(from_=1, to=1)["messages"][0]["message"]
+    assert stored == {"role": "model", "parts": [{"text": "b", "thoughtSignature": "YWJj"}]}

@@ -9,7 +9,7 @@ local M = {}
 ---| "modelCallFailed" # Has `advice` and `cause`.
 ---| "replyNotStored" # Has `reply` and `cause`.
 ---| "rpc" # One of JSON-RPC's own errors. Has `code`.
----| "lua" # An error thrown by Lua code.
+---| "lua" # An error of the host's own code. `cause` is the value that it threw or failed with.
 
 ---@class compactd.Error
 ---@field kind compactd.ErrorKind|compactd.ClientErrorKind
@@ -32,10 +32,15 @@ end
 ---@param thrown any
 ---@return compactd.Error
 function M.from(thrown)
-  return getmetatable(thrown) == Error and thrown or M.new("lua", tostring(thrown))
+  if getmetatable(thrown) == Error then
+    return thrown
+  end
+  local is_plain_table = type(thrown) == "table" and not getmetatable(thrown)
+  return M.new("lua", is_plain_table and vim.inspect(thrown) or tostring(thrown), { cause = thrown })
 end
 
 --- Reads what a host's model call failed with: a response as `{ status, headers, body }`, or anything with a text.
+--- Lua's errors have no types, so a host may name one as `exception`.
 ---@param failure any
 ---@return compactd.ProviderError
 function M.describe(failure)
@@ -46,7 +51,8 @@ function M.describe(failure)
   for name, value in pairs(type(failure.headers) == "table" and failure.headers or {}) do
     headers[tostring(name)] = type(value) == "table" and table.concat(value, ", ") or tostring(value)
   end
-  return { status = tonumber(failure.status), headers = headers, body = failure.body or failure.message }
+  local body = failure.body or failure.message
+  return { status = tonumber(failure.status), headers = headers, body = body, exception = failure.exception }
 end
 
 return M

@@ -184,6 +184,7 @@
 ---@field format? compactd.Format The format of a list of messages, where its content does not show it.
 ---@field model? string `provider/id`, in place of the file's model. Needed if the file names none.
 ---@field contextWindow? integer
+---@field rewind? boolean Where the session has messages that the file no longer has, as after the user went back in the agent, rewind them and follow the file. By default that is a `conflict`.
 ---@field nowMs? integer The time, in milliseconds since 1970, for replays and tests.
 
 ---@class compactd.ImportResult
@@ -256,6 +257,16 @@
 --- Where a message stands in the view. A `shortened` one was capped or pruned.
 ---@alias compactd.MessageState "live"|"shortened"|"compacted"|"pinned"|"excluded"|"rewound"
 
+---@class compactd.Next
+---@field step compactd.NextStep
+---@field waitMs integer How long to wait before that step.
+---@field state string Pass this as `retries.state` if the next attempt fails too.
+---@field reason? string With `giveUp`: why.
+
+--- Assemble again and `resend`; `reset` the session and then do so; `giveUp` with an error that carries the
+--- advice; or `rethrow` the host's own exception as it is.
+---@alias compactd.NextStep "resend"|"reset"|"giveUp"|"rethrow"
+
 --- Given fields replace the stored ones, and `null` unsets one.
 ---@class compactd.OpenParams
 ---@field sessionId? string Without one, an id is made.
@@ -293,6 +304,7 @@
 ---@field status? integer
 ---@field headers? table<string, string>
 ---@field body? any The response's text, its JSON, or an SDK's message.
+---@field exception? string The name of the exception's type, if the host caught one. It tells a bug of the host's from a provider's error.
 
 ---@class compactd.PruneParams
 ---@field sessionId? string
@@ -316,6 +328,7 @@
 ---@field sessionId? string
 ---@field error compactd.ProviderError
 ---@field model? string The model that refused, if not the session's. Its limit is learned, and no room is made.
+---@field retries? compactd.Retries Asks for `next`, which tells a loop around the model call whether to go on.
 ---@field nowMs? integer
 
 ---@class compactd.RecoverResult
@@ -328,6 +341,7 @@
 ---@field excludeSeq? integer For a request too large in bytes: the message to exclude.
 ---@field dominant? compactd.Dominant With `reset`: what takes the most room.
 ---@field text string
+---@field next? compactd.Next Present if `retries` was given.
 
 ---@class compactd.ResetParams
 ---@field sessionId? string
@@ -337,6 +351,13 @@
 ---@class compactd.ResetResult
 ---@field sessionId string The new session. The old one stays whole.
 ---@field handoff string The note that opens its prompt.
+
+--- The limits of one model call, and how far it has come.
+---@class compactd.Retries
+---@field state? string The `next.state` of this call's previous failure. Absent at its first.
+---@field maxAttempts? integer The most calls of the model. By default 6.
+---@field maxWaitMs? integer The longest wait between two calls. By default a minute. With 0, only an overflow is tried again.
+---@field mayReset? boolean The host can go on in a new session.
 
 ---@class compactd.RewindParams
 ---@field sessionId? string
@@ -523,6 +544,7 @@ return {
     ["session.list"] = true,
     ["status"] = true,
     ["context.assemble"] = true,
+    ["context.recover"] = true,
     ["context.list"] = true,
     ["context.detail"] = true,
     ["context.map"] = true,

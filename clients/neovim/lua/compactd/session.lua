@@ -5,11 +5,6 @@ local errors = require("compactd.errors")
 local protocol = require("compactd.protocol")
 local task = require("compactd.task")
 
--- Room is made three times at most, so this leaves some attempts for waiting.
-local ATTEMPTS = 6
--- A provider that asks for a longer wait gets the host's attention instead.
-local LONGEST_WAIT_MS = 60000
-
 --- The next request. `body` and `messages` are its own, but the tables in them are shared: copy one before changing it.
 ---@class compactd.Prompt
 ---@field body table The context fields of the request body. Add `model`, and send `require("compactd").encode(body)`.
@@ -23,7 +18,7 @@ local LONGEST_WAIT_MS = 60000
 ---@field maxOutputTokens? integer In `call_model`, after the provider refused the output allowance: ask for no more.
 
 ---@class compactd.Reply
----@field messages table[]
+---@field messages table[] An empty reply stores nothing.
 ---@field usage? table The provider's own usage object.
 ---@field model? string The model that answered, if not the session's.
 ---@field aborted? boolean The reply was cut short.
@@ -31,6 +26,7 @@ local LONGEST_WAIT_MS = 60000
 ---@class compactd.ModelOptions
 ---@field assemble? compactd.AssembleParams
 ---@field attempts? integer The most model calls to make. By default 6.
+---@field max_wait_ms? integer The longest wait between two calls. By default a minute. With 0, only an overflow is tried again.
 ---@field on_reset? fun(result: compactd.ResetResult) With it, advice to reset is followed, once. Save the new id here.
 
 --- Calls `done(err, reply)` once. It may return a function that cancels it.
@@ -152,6 +148,9 @@ function Session:attempt(send, prompt)
       if failure or not reply then
         return resume(nil, { failure = failure or "The model call gave neither a reply nor an error" })
       end
+      if vim.deep_equal(reply.messages, {}) then
+        return resume(nil, { reply = reply })
+      end
       local about = { usage = reply.usage, cursor = prompt.cursor, model = reply.model, aborted = reply.aborted }
       self:append(reply.messages, about, function(err)
         local message = err and "The model's reply could not be stored: " .. err.message
@@ -165,8 +164,9 @@ end
 ---@type fun(self, send: compactd.Send, options?: compactd.ModelOptions, callback?: fun(err?: compactd.Error, reply?: compactd.Reply)): compactd.Reply|compactd.Task
 Session.call_model = task.wrap(2, function(self, send, options)
   options = options or {}
-  local attempts_left, on_reset, backoff_ms, max_output_tokens =
-    options.attempts or ATTEMPTS, options.on_reset, 1000, nil
+  local retries =
+    { maxAttempts = options.attempts, maxWaitMs = options.max_wait_ms, mayReset = options.on_reset ~= nil }
+  local max_output_tokens
   while true do
     local prompt = self:assemble(options.assemble)
     prompt.maxOutputTokens = max_output_tokens
@@ -174,23 +174,17 @@ Session.call_model = task.wrap(2, function(self, send, options)
     if outcome.reply then
       return outcome.reply
     end
-    attempts_left = attempts_left - 1
-    local ok, advice = pcall(self.context_recover, self, { error = errors.describe(outcome.failure) })
-    if not ok and (attempts_left <= 0 or errors.from(advice).kind ~= "sidecarDied") then
-      error(advice, 0)
+    local advice = self:context_recover({ error = errors.describe(outcome.failure), retries = retries })
+    if advice.next.step == "rethrow" then
+      error(outcome.failure, 0)
+    elseif advice.next.step == "giveUp" then
+      error(errors.new("modelCallFailed", advice.next.reason, { advice = advice, cause = outcome.failure }))
     end
-    local action = not ok and "retry" or attempts_left > 0 and advice.action
-    local wait_ms = ok and advice.retryAfterMs or backoff_ms
-    if action == "wait" and wait_ms <= LONGEST_WAIT_MS then
-      backoff_ms = math.min(2 * backoff_ms, LONGEST_WAIT_MS)
-      task.sleep(wait_ms)
-    elseif action == "lowerMaxOutput" then
-      max_output_tokens = advice.maxOutputTokens
-    elseif action == "reset" and on_reset then
-      on_reset(self:reset())
-      on_reset = nil
-    elseif action ~= "retry" then
-      error(errors.new("modelCallFailed", advice.text, { advice = advice, cause = outcome.failure }))
+    retries.state = advice.next.state
+    max_output_tokens = advice.maxOutputTokens or max_output_tokens
+    task.sleep(advice.next.waitMs)
+    if advice.next.step == "reset" then
+      options.on_reset(self:reset())
     end
   end
 end)

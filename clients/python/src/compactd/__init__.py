@@ -4,8 +4,9 @@ from . import types
 from ._aio import spawn_async
 from ._api import Server, Session, spawn
 from ._connection import Job
+from ._prompt import Prompt, Reply
 from ._server import AsyncServer
-from ._session import AsyncSession, Prompt, Reply
+from ._session import AsyncSession
 from ._threads import Cancellation
 from .errors import (
     BinaryNotFound,

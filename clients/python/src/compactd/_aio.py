@@ -6,7 +6,7 @@ from contextlib import AbstractAsyncContextManager, suppress
 from typing import Any, TypeVar, Unpack, cast
 
 from ._command import SpawnOptions
-from ._connection import STOP_SECONDS, AsyncSummarizer, Connection, Job
+from ._connection import STOP_SECONDS, AsyncSummarizer, Connection, Job, release_pipe
 from ._server import AsyncServer
 
 T = TypeVar("T")
@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 async def spawn_async(*, summarizer: AsyncSummarizer | None = None, **options: Unpack[SpawnOptions]) -> AsyncServer:
     """Starts the sidecar for use with asyncio. Cancelling a task cancels the request that it waits for."""
-    server = AsyncServer(Asyncio(), summarizer, options)
+    server = AsyncServer(Asyncio, summarizer, options)
     await server._connect()
     return server
 
@@ -36,6 +36,12 @@ class AsyncioConnection(Connection, asyncio.SubprocessProtocol):
     def kill(self) -> None:
         with suppress(ProcessLookupError):
             self._transport.kill()
+
+    def abandon(self) -> None:
+        super().abandon()
+        for number in range(3):
+            if pipe := self._transport.get_pipe_transport(number):
+                release_pipe(pipe.get_extra_info("pipe"))
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast("asyncio.SubprocessTransport", transport)
@@ -88,16 +94,15 @@ class Asyncio:
 
     def __init__(self) -> None:
         self.lock: AbstractAsyncContextManager[object] = asyncio.Lock()
-        self._loop = asyncio.get_running_loop()
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
 
     def call_later(self, seconds: float, action: Callable[[], None]) -> Callable[[], None]:
-        return self._loop.call_later(seconds, action).cancel
+        return asyncio.get_running_loop().call_later(seconds, action).cancel
 
     def call_soon(self, action: Callable[[], None]) -> None:
-        self._loop.call_soon(action)
+        asyncio.get_running_loop().call_soon(action)
 
     async def shield(self, work: Coroutine[Any, Any, T]) -> T:
         return await asyncio.shield(work)

@@ -8,8 +8,9 @@ from . import types
 from ._command import Listener, SpawnOptions
 from ._connection import Job
 from ._methods import ServerMethods, SessionMethods
+from ._prompt import Prompt, Reply
 from ._server import AsyncServer
-from ._session import ATTEMPTS, AsyncSession, Prompt, Reply
+from ._session import AsyncSession
 from ._threads import Threads, run
 
 P = ParamSpec("P")
@@ -21,7 +22,7 @@ Summarizer = Callable[[types.SummarizerParams, Job], str | types.SummarizerResul
 
 def spawn(*, summarizer: Summarizer | None = None, **options: Unpack[SpawnOptions]) -> "Server":
     """Starts the sidecar. The summariser and the event listeners are called on background threads."""
-    server = AsyncServer(Threads(), _as_coroutine(summarizer) if summarizer else None, options)
+    server = AsyncServer(Threads, _as_coroutine(summarizer) if summarizer else None, options)
     run(server._connect())
     return Server(server)
 
@@ -70,12 +71,16 @@ class Session(_Blocking[AsyncSession], SessionMethods):
         self,
         send: Callable[[Prompt], Reply],
         *,
-        attempts: int = ATTEMPTS,
+        attempts: int | None = None,
+        max_wait: float | None = None,
         on_reset: Callable[[types.ResetResult], object] | None = None,
         **options: Unpack[types.AssembleOptions],
     ) -> Reply:
         """Assembles, sends, recovers and stores, as `AsyncSession.call_model` describes."""
-        return run(self._inner.call_model(_as_coroutine(send), attempts=attempts, on_reset=on_reset, **options))
+        call = self._inner.call_model(
+            _as_coroutine(send), attempts=attempts, max_wait=max_wait, on_reset=on_reset, **options
+        )
+        return run(call)
 
 
 class Server(_Blocking[AsyncServer], ServerMethods):

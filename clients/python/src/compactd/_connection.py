@@ -3,9 +3,10 @@
 import itertools
 import json
 import logging
+import os
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Protocol, TypeVar
 
@@ -21,7 +22,18 @@ STDERR_BYTES = 2000
 START_SECONDS = 30.0
 STOP_SECONDS = 2.0
 
-_encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
+
+def _as_plain_data(value: Any) -> Any:
+    """Writes the message and usage objects of the SDKs, which are Pydantic models, as the SDKs would send them."""
+    if hasattr(value, "model_dump"):
+        local_fields = getattr(value, "__api_exclude__", None)
+        return value.model_dump(mode="json", by_alias=True, exclude_unset=True, exclude=local_fields)
+    if isinstance(value, Mapping):
+        return dict(value)
+    raise TypeError(f"An object of type {type(value).__name__} cannot be written as JSON")
+
+
+_encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=_as_plain_data).encode
 _decode = json.JSONDecoder().decode
 
 
@@ -62,6 +74,11 @@ class Connection(ABC):
 
     @abstractmethod
     def kill(self) -> None: ...
+
+    def abandon(self) -> None:
+        """In a forked child, lets go of the parent's sidecar without disturbing it."""
+        self.is_alive = False
+        _abandoned.append(self)
 
     @abstractmethod
     def _write(self, line: bytes) -> bool:
@@ -152,6 +169,20 @@ class Connection(ABC):
             del self._jobs[request["id"]]
         if not job.cancelled.is_set():
             self._write(line)
+
+
+#: These are never collected, because asyncio's finalizers would kill the parent's sidecar and change its event loop.
+_abandoned: list[Connection] = []
+
+
+def release_pipe(pipe: Any) -> None:
+    """A child that kept a pipe open would keep the parent's sidecar from seeing the end of its input.
+
+    The descriptor is pointed at the null device instead of being closed, because its file object still owns the number.
+    """
+    if pipe and not pipe.closed:
+        with open(os.devnull, "r+b") as null:
+            os.dup2(null.fileno(), pipe.fileno(), inheritable=False)
 
 
 class Runtime(Protocol):

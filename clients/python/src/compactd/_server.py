@@ -2,6 +2,7 @@
 
 import os
 import uuid
+import weakref
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, Self, Unpack
@@ -20,14 +21,15 @@ MOST_DEATHS = 3
 class AsyncServer(AsyncServerMethods):
     """A sidecar process, which is started again if it dies. Get one from `spawn_async`."""
 
-    def __init__(self, runtime: Runtime, summarizer: AsyncSummarizer | None, options: SpawnOptions) -> None:
-        self._runtime = runtime
+    def __init__(self, runtime: type[Runtime], summarizer: AsyncSummarizer | None, options: SpawnOptions) -> None:
+        self._runtime = runtime()
         self._summarizer = summarizer
         self._command = command(options)
         self._env = {**os.environ, **options.get("env", {})}
         self._listeners: dict[object, Listener] = {}
         self._connection: Connection | None = None
         self._is_closed = False
+        _servers.add(self)
 
     @property
     def pid(self) -> int | None:
@@ -108,9 +110,29 @@ class AsyncServer(AsyncServerMethods):
             call_off()
         return connection
 
+    def _leave_parents_sidecar(self) -> None:
+        """Runs in a forked child, whose next call then starts a sidecar of its own."""
+        if self._connection:
+            self._connection.abandon()
+        self._connection = None
+        # The runtime's threads did not survive the fork, and one of them may have held its lock.
+        self._runtime = type(self._runtime)()
+
     def _emit(self, event: types.SessionEvent) -> None:
         for listener in list(self._listeners.values()):
             self._runtime.call_soon(partial(_tell, listener, event))
+
+
+_servers: weakref.WeakSet[AsyncServer] = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    for server in _servers:
+        server._leave_parents_sidecar()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 
 def _tell(listener: Listener, event: types.SessionEvent) -> None:

@@ -1,53 +1,15 @@
 """One conversation: its prompt, kept from deltas, and the loop around a model call."""
 
-import itertools
 import os
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cache
 from typing import Any, NamedTuple, Unpack, cast
 
 from . import types
 from ._connection import Runtime
 from ._methods import AsyncSessionMethods
-from .errors import ModelCallFailed, ReplyNotStored, SidecarDied, describe
-
-#: Room is made three times at most, so this leaves some attempts for waiting.
-ATTEMPTS = 6
-#: A provider that asks for a longer wait gets the host's attention instead.
-LONGEST_WAIT_SECONDS = 60
-
-
-@dataclass(slots=True)
-class Prompt:
-    """The next request. Its lists are its own, but the messages in them are shared: copy one before changing it."""
-
-    #: The context fields of the request body. Add `model` and your own options.
-    body: dict[str, Any]
-    #: The messages in `body`, whatever their field is called.
-    messages: list[Any]
-    #: HTTP headers that the request needs.
-    headers: dict[str, str]
-    cursor: str
-    tokens: types.Tokens
-    budget: types.Budget
-    events: list[types.Event]
-    warnings: list[str]
-    #: In `call_model`, after the provider refused the output allowance: ask for no more than this.
-    max_output_tokens: int | None = None
-
-
-@dataclass(slots=True)
-class Reply:
-    """What a model call gave."""
-
-    messages: Sequence[Any]
-    #: The provider's own usage object.
-    usage: Mapping[str, Any] | None = None
-    #: The model that answered, if not the session's.
-    model: str | None = None
-    #: The reply was cut short.
-    aborted: bool = False
+from ._prompt import Prompt, Reply
+from .errors import CompactdError, ModelCallFailed, ReplyNotStored, describe
 
 
 class _Held(NamedTuple):
@@ -71,14 +33,13 @@ class AsyncSession(AsyncSessionMethods):
         self._request = request
         self._runtime = runtime
         self._held = _Held(None, [], {}, {})
-        self._key_prefix = os.urandom(8).hex()
-        self._appends = itertools.count()
 
     async def append(self, messages: Sequence[Any], **options: Unpack[types.AppendOptions]) -> types.AppendResult:
         """Stores messages, all or none. `usage` is taken to be about this session's last prompt."""
         params = {"sessionId": self.id, "messages": _listed(messages), **wire_params(options)}
         if params.get("key") is None:
-            params["key"] = f"{self._key_prefix}-{next(self._appends)}"
+            # A counter would give the same keys in a forked child, whose messages would then be taken for repeats.
+            params["key"] = os.urandom(12).hex()
         if params.get("usage") is not None:
             params.setdefault("cursor", self._held.cursor)
         return cast("types.AppendResult", await self._request("session.append", params))
@@ -98,9 +59,7 @@ class AsyncSession(AsyncSessionMethods):
         facts = (delta["cursor"], delta["tokens"], delta["budget"], delta["events"], delta["warnings"])
         return Prompt(body, messages, headers.copy(), *facts)
 
-    async def fit(
-        self, messages: Sequence[Any], usage: Mapping[str, Any] | None = None, **options: Unpack[types.AssembleOptions]
-    ) -> Prompt:
+    async def fit(self, messages: Sequence[Any], usage: Any = None, **options: Unpack[types.AssembleOptions]) -> Prompt:
         """For a host that keeps its own history: takes all of it, and returns a prompt that fits."""
         await self.sync(messages=_listed(messages), usage=usage)
         return await self.assemble(**options)
@@ -109,43 +68,43 @@ class AsyncSession(AsyncSessionMethods):
         self,
         send: Callable[[Prompt], Awaitable[Reply]],
         *,
-        attempts: int = ATTEMPTS,
+        attempts: int | None = None,
+        max_wait: float | None = None,
         on_reset: Callable[[types.ResetResult], object] | None = None,
         **options: Unpack[types.AssembleOptions],
     ) -> Reply:
         """Assembles a prompt, passes it to `send`, and stores the reply. If `send` raises, follows the server's advice.
 
-        With `on_reset`, advice to reset is followed too, once. The session then has a new id, for the callback to save.
+        `attempts` bounds the calls of `send`, and `max_wait` the seconds between two. With `max_wait=0`, only an
+        overflow is tried again. With `on_reset`, advice to reset is followed too, once. The session then has a new id,
+        for the callback to save.
         """
-        max_output_tokens, waits = None, 0
-        for attempt in itertools.count(1):
+        retries: types.Retries = {
+            "maxAttempts": attempts,
+            "maxWaitMs": None if max_wait is None else round(max_wait * 1000),
+            "mayReset": on_reset is not None,
+        }
+        max_output_tokens = None
+        while True:
             prompt = await self.assemble(**options)
             prompt.max_output_tokens = max_output_tokens
             try:
                 reply = await send(prompt)
                 break
-            except Exception as error:
-                failure = error
-            try:
-                advice = await self.context_recover(error=describe(failure))
-            except SidecarDied:
-                if attempt >= attempts:
+            except CompactdError:
+                raise
+            except Exception as failure:
+                advice = await self.context_recover(error=describe(failure), retries=retries)
+                following = cast("types.Next", advice["next"])
+                if following["step"] == "rethrow":
                     raise
-                continue
-            action, asked_ms = advice["action"], advice.get("retryAfterMs")
-            wait = min(2**waits, LONGEST_WAIT_SECONDS) if asked_ms is None else asked_ms / 1000
-            if attempt >= attempts:
-                raise ModelCallFailed(advice, failure) from failure
-            if action == "wait" and wait <= LONGEST_WAIT_SECONDS:
-                waits += 1
-                await self._runtime.sleep(wait)
-            elif action == "lowerMaxOutput":
-                max_output_tokens = advice.get("maxOutputTokens")
-            elif action == "reset" and on_reset:
+                if following["step"] == "giveUp":
+                    raise ModelCallFailed(advice, following.get("reason") or advice["text"], failure) from failure
+            retries["state"] = following["state"]
+            max_output_tokens = advice.get("maxOutputTokens", max_output_tokens)
+            await self._runtime.sleep(following["waitMs"] / 1000)
+            if following["step"] == "reset" and on_reset:
                 on_reset(await self.reset())
-                on_reset = None
-            elif action != "retry":
-                raise ModelCallFailed(advice, failure) from failure
         # The reply is paid for, so it is stored even if the caller has given up.
         await self._runtime.shield(self._store(reply, prompt))
         return reply
@@ -158,9 +117,10 @@ class AsyncSession(AsyncSessionMethods):
 
     async def _store(self, reply: Reply, prompt: Prompt) -> None:
         try:
-            await self.append(
-                reply.messages, usage=reply.usage, cursor=prompt.cursor, model=reply.model, aborted=reply.aborted
-            )
+            if messages := _listed(reply.messages):
+                await self.append(
+                    messages, usage=reply.usage, cursor=prompt.cursor, model=reply.model, aborted=reply.aborted
+                )
         except Exception as error:
             raise ReplyNotStored(reply, error) from error
 
@@ -181,6 +141,6 @@ def _wire_name(name: str) -> str:
 def _listed(messages: Sequence[Any]) -> list[Any]:
     if isinstance(messages, list):
         return messages
-    if isinstance(messages, str | Mapping):
+    if isinstance(messages, str | Mapping) or hasattr(messages, "model_dump"):
         raise TypeError("messages must be a list of messages")
     return list(messages)

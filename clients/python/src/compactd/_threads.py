@@ -9,7 +9,7 @@ from contextlib import AbstractAsyncContextManager, contextmanager, suppress
 from contextvars import ContextVar, Token
 from typing import IO, Any, Self, TypeVar, cast
 
-from ._connection import STOP_SECONDS, Connection, Job
+from ._connection import STOP_SECONDS, Connection, Job, release_pipe
 from .errors import Cancelled
 
 T = TypeVar("T")
@@ -113,6 +113,11 @@ class ThreadConnection(Connection):
 
     def kill(self) -> None:
         self._process.kill()
+
+    def abandon(self) -> None:
+        super().abandon()
+        for pipe in (self._stdin, self._stdout, self._process.stderr):
+            release_pipe(pipe)
 
     def _write(self, line: bytes) -> bool:
         with self._write_lock:

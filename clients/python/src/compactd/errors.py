@@ -2,12 +2,10 @@
 
 import json
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from . import types
-
-if TYPE_CHECKING:
-    from ._session import Reply
+from ._prompt import Reply
 
 
 class CompactdError(Exception):
@@ -54,15 +52,15 @@ class RpcError(CompactdError):
 class ModelCallFailed(CompactdError):
     """A model call failed, and trying again will not help. `__cause__` is the last error that it raised."""
 
-    def __init__(self, advice: types.RecoverResult, cause: Exception) -> None:
-        super().__init__(f"{cause}\n{advice['text']}")
+    def __init__(self, advice: types.RecoverResult, reason: str, cause: Exception) -> None:
+        super().__init__(f"{cause}\n{reason}")
         self.advice = advice
 
 
 class ReplyNotStored(CompactdError):
     """The model answered, but the answer could not be stored. It is here, so that it need not be paid for again."""
 
-    def __init__(self, reply: "Reply", cause: Exception) -> None:
+    def __init__(self, reply: Reply, cause: Exception) -> None:
         super().__init__(f"The model's reply could not be stored: {cause}")
         self.reply = reply
 
@@ -93,6 +91,7 @@ def describe(error: Exception) -> types.ProviderError:
         "status": status if isinstance(status, int) and 100 <= status < 600 else None,
         "headers": {str(name): str(value) for name, value in headers.items()} if hasattr(headers, "items") else None,
         "body": body if isinstance(body, str) else json.dumps(body, default=str),
+        "exception": type(error).__name__,
     }
 
 

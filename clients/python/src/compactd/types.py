@@ -14,6 +14,7 @@ REPEATABLE = frozenset(
         "session.list",
         "status",
         "context.assemble",
+        "context.recover",
         "context.list",
         "context.detail",
         "context.map",
@@ -366,6 +367,21 @@ class MarkResult(TypedDict):
     seqs: list[int]
 
 
+#: Assemble again and `resend`; `reset` the session and then do so; `giveUp` with an error that carries the
+#: advice; or `rethrow` the host's own exception as it is.
+NextStep = Literal["resend", "reset", "giveUp", "rethrow"]
+
+
+class Next(TypedDict):
+    step: NextStep
+    #: How long to wait before that step.
+    waitMs: int
+    #: Pass this as `retries.state` if the next attempt fails too.
+    state: str
+    #: With `giveUp`: why.
+    reason: NotRequired[str | None]
+
+
 class Pending(TypedDict):
     """Where the conversation stands, for a host that resumes it."""
 
@@ -390,6 +406,9 @@ class ProviderError(TypedDict):
     headers: NotRequired[dict[str, str] | None]
     #: The response's text, its JSON, or an SDK's message.
     body: NotRequired[Any]
+    #: The name of the exception's type, if the host caught one. It tells a bug of the host's from a provider's
+    #: error.
+    exception: NotRequired[str | None]
 
 
 class PruneResult(TypedDict):
@@ -418,6 +437,7 @@ RecoverResult = TypedDict(
         "excludeSeq": NotRequired[int | None],
         "dominant": NotRequired[Dominant | None],
         "text": str,
+        "next": NotRequired[Next | None],
     },
 )
 
@@ -427,6 +447,19 @@ class ResetResult(TypedDict):
     sessionId: str
     #: The note that opens its prompt.
     handoff: str | None
+
+
+class Retries(TypedDict):
+    """The limits of one model call, and how far it has come."""
+
+    #: The `next.state` of this call's previous failure. Absent at its first.
+    state: NotRequired[str | None]
+    #: The most calls of the model. By default 6.
+    maxAttempts: NotRequired[int | None]
+    #: The longest wait between two calls. By default a minute. With 0, only an overflow is tried again.
+    maxWaitMs: NotRequired[int | None]
+    #: The host can go on in a new session.
+    mayReset: NotRequired[bool | None]
 
 
 class RewindResult(TypedDict):
@@ -613,6 +646,9 @@ class ImportOptions(TypedDict):
     #: `provider/id`, in place of the file's model. Needed if the file names none.
     model: NotRequired[str | None]
     context_window: NotRequired[int | None]
+    #: Where the session has messages that the file no longer has, as after the user went back in the agent, rewind
+    #: them and follow the file. By default that is a `conflict`.
+    rewind: NotRequired[bool | None]
     #: The time, in milliseconds since 1970, for replays and tests.
     now_ms: NotRequired[int | None]
 
@@ -640,6 +676,8 @@ class RecoverOptions(TypedDict):
     error: ProviderError
     #: The model that refused, if not the session's. Its limit is learned, and no room is made.
     model: NotRequired[str | None]
+    #: Asks for `next`, which tells a loop around the model call whether to go on.
+    retries: NotRequired[Retries | None]
     now_ms: NotRequired[int | None]
 
 
