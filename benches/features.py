@@ -4,14 +4,17 @@ import json
 import os
 import random
 import re
+import shutil
 import sqlite3
 import subprocess
 import threading
 import time
+from collections.abc import Iterator
 from contextlib import closing
 from itertools import islice
+from pathlib import Path
 
-from host import OPENING, ROOT, Bench, Host, Json, command, milliseconds, percentile, spread, table
+from host import OPENING, ROOT, WINDOW, Bench, Host, Json, command, milliseconds, percentile, spread, table
 from methods import QUESTION
 from workload import Generated
 
@@ -82,6 +85,55 @@ def search(bench: Bench) -> None:
             ]
         )
     table(f"Search with {large:,} stored messages", ["", "p50 / p99, ms", "Ratio"], rows)
+
+
+def recall(bench: Bench) -> None:
+    """Two copies of one store take the same turns, one with `autoRecall` and one without."""
+    rows = []
+    for size in bench.sizes(10_000, 100_000):
+        times: dict[bool, list[float]] = {True: [], False: []}
+        recalled = 0
+        stores = [shutil.copy(bench.store(size), bench.folder / f"recall-{size}-{is_on}.db") for is_on in times]
+        with Host(Path(stores[0])) as on, Host(Path(stores[1])) as off:
+            off.call("session.open", settings={"autoRecall": False})
+            for host in (on, off):
+                host.call("compact", keepRecentTokens=0)
+            for question in islice(earlier_subjects(off, size), 100):
+                step = [{"role": "assistant", "content": "Done."}, {"role": "user", "content": question}]
+                recalled += "<recalled>" in json.dumps(on.turn(step)["messages"])
+                off.turn(step)
+                times[True].append(on.elapsed)
+                times[False].append(off.elapsed)
+        rows.append([f"{size:,}", spread(times[False]), spread(times[True]), f"{recalled} of {len(times[True])}"])
+    header = ["Stored messages", "Without, p50 / p99, ms", "With", "Turns with passages"]
+    table("A user's turn, with and without recall", header, rows)
+
+
+def earlier_subjects(host: Host, stored: int) -> Iterator[str]:
+    """Questions that each repeat a dozen words of something that was said."""
+    for seq in random.Random(1).sample(range(1, stored), min(2000, stored - 1)):
+        message = host.call("history.get", **{"from": seq, "to": seq})["messages"][0]["message"]
+        words = (message["content"] or "").split()
+        if message["role"] != "tool" and len(words) >= 12:
+            yield f"What did we say about {' '.join(words[:12])}?"
+
+
+def digest(bench: Bench) -> None:
+    """Each digest but the first has the ledger of the one before to carry on, as in a long session."""
+    rows = []
+    for name, steps in [("An agent's run", bench.steps), ("A chat, with no tools", Generated().chat())]:
+        times = []
+        with Host(bench.folder / "digest.db", session=name) as host:
+            host.call("session.open", **OPENING, settings={"compaction": {"enabled": False}, "autoRecall": False})
+            for _ in range(min(20, max(2, bench.largest // 1000))):
+                while (prompt := host.turn(next(steps)))["tokens"]["total"] < 0.95 * prompt["budget"]["threshold"]:
+                    pass
+                # A search first brings the index up to date, which would otherwise run beside the digest.
+                host.call("history.search", query="up to date")
+                assert host.call("compact")["compacted"]
+                times.append(host.elapsed)
+        rows.append([name, spread(times)])
+    table(f"A digest of a full window of {WINDOW:,} tokens", ["", "p50 / p99, ms"], rows)
 
 
 def indexing(bench: Bench) -> None:

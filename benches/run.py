@@ -20,6 +20,8 @@ SECTIONS = {
     "scale": scale.run,
     "ahead": features.ahead,
     "search": features.search,
+    "recall": features.recall,
+    "digest": features.digest,
     "indexing": features.indexing,
     "import": features.large_import,
     "clients": features.clients,

@@ -60,6 +60,13 @@ class Generated:
             result = f"{self._text(output, length)}\nreceipt r{receipt}"
             yield call_and_result(f"call_{receipt}", self._text(talk, 60), tool, arguments, result)
 
+    def chat(self) -> Iterator[Step]:
+        while True:
+            yield [
+                {"role": "user", "content": self._text("prose", 120)},
+                {"role": "assistant", "content": self._text("prose", 600)},
+            ]
+
 
 class Recorded:
     """A transcript's words, calls and results, again and again. Reasoning and media are left out."""

@@ -105,7 +105,11 @@ fn entry(logged: &Logged) -> Option<Entry> {
             let seqs: Vec<Seq> = recall.passages.iter().map(|passage| passage.seq).collect();
             ("recall", None, None, format!("{} for #{}", handles(&seqs), recall.seq))
         }
-        Decision::Recall(_) | Decision::Usage(_) | Decision::Rewrite(_) | Decision::Limits(_) | Decision::Flush { .. } => return None,
+        Decision::Recall(_)
+        | Decision::Usage(_)
+        | Decision::Rewrite(_)
+        | Decision::Limits(_)
+        | Decision::Flush { .. } => return None,
     };
     Some(Entry { time_ms: logged.time_ms, after_seq: logged.after_seq, kind, model: model.cloned(), cause, text })
 }

@@ -78,7 +78,8 @@ pub fn voices(text: &str) -> Vec<(Voice, String)> {
         }
     }
     let users = users.trim();
-    let is_bare_command = users.strip_prefix('/').is_some_and(|name| name.chars().all(|c| c.is_alphanumeric() || "-_:".contains(c)));
+    let is_bare_command =
+        users.strip_prefix('/').is_some_and(|name| name.chars().all(|c| c.is_alphanumeric() || "-_:".contains(c)));
     if !users.is_empty() {
         spoken.push((if is_bare_command { Voice::Notice } else { Voice::User }, users.to_owned()));
     }
@@ -89,7 +90,8 @@ pub fn voices(text: &str) -> Vec<(Voice, String)> {
 fn programs_text(text: &str) -> Option<(Option<Voice>, &str, &str)> {
     let text = text.trim_start_matches([' ', '\t']);
     if let Some((voice, (inside, after))) = TAGS.iter().find_map(|(tag, voice)| Some((*voice, element(text, tag)?))) {
-        let has_instructions = text.starts_with("<system") && INSTRUCTION_FILES.iter().any(|name| inside.contains(name));
+        let has_instructions =
+            text.starts_with("<system") && INSTRUCTION_FILES.iter().any(|name| inside.contains(name));
         return Some((voice.or(has_instructions.then_some(Voice::Instruction)), inside, after));
     }
     let (_, voice) = OPENINGS.iter().find(|(opening, _)| text.starts_with(opening))?;
@@ -132,11 +134,20 @@ mod tests {
             ("<ide_opened_file>a.rs</ide_opened_file>\nFix\n  it", vec![(User, "Fix\n  it")]),
             ("Fix it\n<system-reminder>\nThe list is empty\n</system-reminder>", vec![(User, "Fix it")]),
             ("<system-reminder>CLAUDE.md: use tabs</system-reminder>", vec![(Instruction, "CLAUDE.md: use tabs")]),
-            ("<command-message>plan</command-message>\n<command-name>/plan</command-name>\n<command-args>be brief</command-args>", vec![(User, "/plan be brief")]),
-            ("<command-name>/exit</command-name>\n <command-message>exit</command-message>\n <command-args></command-args>", vec![(Notice, "/exit")]),
+            (
+                "<command-message>plan</command-message>\n<command-name>/plan</command-name>\n<command-args>be brief</command-args>",
+                vec![(User, "/plan be brief")],
+            ),
+            (
+                "<command-name>/exit</command-name>\n <command-message>exit</command-message>\n <command-args></command-args>",
+                vec![(Notice, "/exit")],
+            ),
             ("/clear", vec![(Notice, "/clear")]),
             ("/etc/hosts", vec![(User, "/etc/hosts")]),
-            ("[Request interrupted by user]\nStop that", vec![(Notice, "[Request interrupted by user]"), (User, "Stop that")]),
+            (
+                "[Request interrupted by user]\nStop that",
+                vec![(Notice, "[Request interrupted by user]"), (User, "Stop that")],
+            ),
             ("<task-notification>Job 1 ended</task-notification>", vec![(Notice, "Job 1 ended")]),
         ] {
             let found = voices(text);

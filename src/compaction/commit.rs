@@ -53,7 +53,8 @@ pub fn build(context: &Context, meter: &Meter, plan: &Plan, origin: Origin) -> C
         spare: plan.allowance.spare.min(worthwhile / 2),
         ..plan.allowance.with_ledger_of(worthwhile.max(LEAST_LEDGER_TOKENS))
     };
-    let with_media: Vec<Seq> = plan.requests_with_media(context).into_iter().map(|group| groups[group].first_seq()).collect();
+    let with_media: Vec<Seq> =
+        plan.requests_with_media(context).into_iter().map(|group| groups[group].first_seq()).collect();
     let occasion = Occasion::Compaction { first_kept: plan.first_kept, staying: &with_media };
     let summary =
         digest::write(&mut ledger, narrative.as_ref(), allowance, &occasion, visible(context, plan.cut).as_deref());
@@ -97,18 +98,22 @@ pub fn handoff(context: &Context, meter: &Meter, threshold: u64) -> Compaction {
         |narrative: Narrative| Narrative { text: secrets::redact(&narrative.text), from: 0, through: 0, last_read: 0 };
     let narrative = narrative.map(redacted);
 
-    let usual =
-        Allowance::within(threshold.saturating_sub(meter.unseen + meter.of(context.fixed.size)), threshold, context, meter);
+    let usual = Allowance::within(
+        threshold.saturating_sub(meter.unseen + meter.of(context.fixed.size)),
+        threshold,
+        context,
+        meter,
+    );
     let whole = meter.scale.text_within(HANDOFF_TOKENS).min(HANDOFF_TOKENS);
     let narrative_share = narrative
         .as_ref()
         .map_or(0, |narrative| tokens::count(&narrative.text).min(whole * 2 / 5).min(usual.narrative));
-    let allowance =
-        Allowance { narrative: narrative_share, ..usual.with_ledger_of(whole - narrative_share) };
+    let allowance = Allowance { narrative: narrative_share, ..usual.with_ledger_of(whole - narrative_share) };
     // An agent that takes over has the repository to look names up in, but nowhere to find what was said.
     let allowance = Allowance { index: allowance.index / 2, ..allowance };
     let nothing_else = visible(context, context.groups().len());
-    let summary = digest::write(&mut ledger, narrative.as_ref(), allowance, &Occasion::Handoff, nothing_else.as_deref());
+    let summary =
+        digest::write(&mut ledger, narrative.as_ref(), allowance, &Occasion::Handoff, nothing_else.as_deref());
     let summary_tokens = tokens::count(&summary);
     Compaction {
         number: 0,

@@ -140,7 +140,11 @@ impl Plan {
     pub fn requests_with_media(&self, context: &Context) -> Vec<usize> {
         let groups = context.groups();
         let open = groups.iter().rposition(Group::ends_turn).map_or(0, |answer| answer + 1)..self.cut;
-        let has_media = |&group: &usize| groups[group].role() == Role::User && groups[group].orphans.is_empty() && context.group_size(group).media > 0;
+        let has_media = |&group: &usize| {
+            groups[group].role() == Role::User
+                && groups[group].orphans.is_empty()
+                && context.group_size(group).media > 0
+        };
         let mut room = self.allowance.requests;
         let fits = |&group: &usize| {
             let size = context.group_size(group);

@@ -18,7 +18,11 @@ pub fn most_useful(hidden: &str, visible: &[&str], budget: u64) -> String {
         .collect();
     ranked.sort_by(|one, other| other.0.total_cmp(&one.0).then(one.1.cmp(&other.1)));
     let mut series = Series::default();
- list_within(ranked.into_iter().map(|(.., identifier)| identifier).filter(|identifier| series.admits(identifier)), visible, budget)
+    list_within(
+        ranked.into_iter().map(|(.., identifier)| identifier).filter(|identifier| series.admits(identifier)),
+        visible,
+        budget,
+    )
 }
 
 /// Lists identifiers in the order given, within `budget` tokens, leaving out those that can be read elsewhere.

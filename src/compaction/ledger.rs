@@ -139,7 +139,11 @@ fn pairing_key(part: &Part) -> String {
 fn outcome_line(title: &str, result: &Part, quotes_success: bool) -> String {
     let (failed, output) = (has_failed(result), header_and_output(&result.text).1);
     let cause = failed.then(|| failing_lines(output).into_iter().next()).flatten();
-    let quoted = if failed || quotes_success { excerpt(cause.as_deref().unwrap_or(output), RESULT_CHARACTERS) } else { String::new() };
+    let quoted = if failed || quotes_success {
+        excerpt(cause.as_deref().unwrap_or(output), RESULT_CHARACTERS)
+    } else {
+        String::new()
+    };
     let quoted = if quoted.is_empty() { quoted } else { format!(": \"{}\"", quoted.replace('"', "'")) };
     format!("{title} → {}{quoted}", if failed { "FAILED" } else { "done" })
 }

@@ -47,7 +47,9 @@ pub fn rank(carried: Vec<Identifier>, groups: &[Group]) -> Vec<Identifier> {
         |Identifier(text, score): &Identifier| score * identifiers::shape_weight(text) / (text.len() as f32).sqrt();
     let mut ranked: Vec<(f32, Identifier)> =
         scores.into_iter().map(|(text, score)| Identifier(text, score)).map(|entry| (worth(&entry), entry)).collect();
-    let best_first = |one: &(f32, Identifier), other: &(f32, Identifier)| other.0.total_cmp(&one.0).then_with(|| one.1.0.cmp(&other.1.0));
+    let best_first = |one: &(f32, Identifier), other: &(f32, Identifier)| {
+        other.0.total_cmp(&one.0).then_with(|| one.1.0.cmp(&other.1.0))
+    };
     ranked.sort_unstable_by(best_first);
     ranked.truncate(4 * MOST_KEPT);
     let mut series = Series::default();

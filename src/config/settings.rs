@@ -119,7 +119,7 @@ impl Default for CompactionSettings {
             identifier_policy: IdentifierPolicy::Strict,
             identifier_instructions: None,
             read_only_tools: Vec::new(),
- fallback: Fallback::Timeout,
+            fallback: Fallback::Timeout,
             ahead: None,
             memory_flush: MemoryFlushSettings::default(),
             server: ServerCompactionSettings::default(),

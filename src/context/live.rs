@@ -9,8 +9,8 @@ use super::turns;
 use super::{Cursor, Fixed, Group, Groups, Item, Rewriting, SignedReasoning, Topic, View};
 use crate::api::{Awaiting, Pending};
 use crate::log::{
-    Compaction, Decision, DecisionNo, Draft, Edit, Failure, Head, LearnedLimit, LiveLog, Logged, Mark, Message, Reason, Recall,
-    Rewrite, RewriteCause, Seq, UsageReport, Verdict,
+    Compaction, Decision, DecisionNo, Draft, Edit, Failure, Head, LearnedLimit, LiveLog, Logged, Mark, Message, Reason,
+    Recall, Rewrite, RewriteCause, Seq, UsageReport, Verdict,
 };
 use crate::message::json::Raw;
 use crate::message::{self, Alternation, Kind, Placement, Role, Rules};
@@ -258,7 +258,9 @@ impl Context {
     fn rebuild(&mut self) {
         let first_kept = self.first_kept();
         let messages = &self.messages;
-        self.edits.retain(|&(seq, _), _| messages.binary_search_by_key(&seq, |message| message.seq).is_ok());
+        let is_live = |seq: Seq| messages.binary_search_by_key(&seq, |message| message.seq).is_ok();
+        self.edits.retain(|&(seq, _), _| is_live(seq));
+        self.recalls.retain(|&seq, _| is_live(seq));
         self.json_bytes = self.messages.iter().map(|message| message.json.get().len()).sum();
         self.groups =
             Groups::around_summary(self.rules(), first_kept, self.pinned.clone(), self.messages.iter().cloned());
@@ -480,9 +482,7 @@ impl Context {
         let awaiting = match last {
             _ if !call_ids.is_empty() => Awaiting::Tools,
             Some(group) if group.ends_turn() => Awaiting::User,
-            None if self.compaction().is_none_or(|compaction| !compaction.ledger.has_open_request()) => {
-                Awaiting::User
-            }
+            None if self.compaction().is_none_or(|compaction| !compaction.ledger.has_open_request()) => Awaiting::User,
             _ => Awaiting::Model,
         };
         Pending { awaiting, call_ids }

@@ -322,7 +322,6 @@ pub struct Edit {
     pub media_tokens: u64,
 }
 
-
 impl Edit {
     pub fn size(&self) -> Size {
         Size { text: self.tokens, media: self.media_tokens, ..Size::default() }
@@ -331,7 +330,11 @@ impl Edit {
     pub fn apply(&self, text: &str) -> String {
         let head = text.get(..self.head).unwrap_or_default();
         let tail = text.get(text.len().saturating_sub(self.tail)..).unwrap_or_default();
-        [head, &self.note, &self.excerpt, tail].into_iter().filter(|piece| !piece.is_empty()).collect::<Vec<_>>().join("\n")
+        [head, &self.note, &self.excerpt, tail]
+            .into_iter()
+            .filter(|piece| !piece.is_empty())
+            .collect::<Vec<_>>()
+            .join("\n")
     }
 
     pub fn clears(&self) -> bool {

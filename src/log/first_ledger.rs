@@ -2,14 +2,14 @@
 //!
 //! They are converted as they are read, since exported sessions hold them too.
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 
 use super::ledger::*;
 
 /// A stored ledger of any format.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub(super) struct AnyLedger {
+struct AnyLedger {
     dialogue: Vec<Entry>,
     unanswered: Vec<Quote>,
     left_out: LeftOut,
@@ -42,9 +42,16 @@ struct Action {
     result: String,
 }
 
+impl<'de> Deserialize<'de> for Ledger {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Ledger, D::Error> {
+        AnyLedger::deserialize(deserializer).map(Ledger::from)
+    }
+}
+
 impl From<AnyLedger> for Ledger {
     fn from(stored: AnyLedger) -> Ledger {
-        let AnyLedger { dialogue, unanswered, left_out, todos, last_check, unfinished, files, identifiers, .. } = stored;
+        let AnyLedger { dialogue, unanswered, left_out, todos, last_check, unfinished, files, identifiers, .. } =
+            stored;
         let mut ledger = Ledger { dialogue, unanswered, left_out, todos, last_check, unfinished, files, identifiers };
         let mut add = |handle, voice, text| ledger.dialogue.push(Entry { handle, day: 0, voice, text, repeats: 0 });
         for Quote { handle, text, .. } in stored.answered {

@@ -8,11 +8,10 @@ use jiff::civil::Date;
 use serde::{Deserialize, Serialize};
 
 use super::Seq;
-use super::first_ledger::AnyLedger;
 
-/// Every list is bounded and, but for `identifiers`, oldest first.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-#[serde(from = "AnyLedger", rename_all = "camelCase")]
+/// Every list is bounded, and all but `identifiers` have their oldest item first. `first_ledger.rs` reads a stored one.
+#[derive(Debug, Clone, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Ledger {
     pub dialogue: Vec<Entry>,
     /// Every message in the user's role since the last reply that ended a turn, word for word.

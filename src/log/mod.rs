@@ -10,8 +10,8 @@ mod recall;
 
 pub use decision::*;
 pub use ledger::*;
-pub use recall::{Passage, Recall};
 pub use message::{Message, ReplyFacts, count_part, read_parts};
+pub use recall::{Passage, Recall};
 
 /// A message's number in its session, from 1.
 pub type Seq = u64;

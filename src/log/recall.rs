@@ -22,7 +22,19 @@ pub struct Passage {
 
 impl Recall {
     /// An upper bound on what the words around the passages take.
-    pub const FRAME_TOKENS: u64 = 40;
+    const FRAME_TOKENS: u64 = 40;
+
+    /// Takes as many of the `ranked` passages as fit in `room` tokens, and puts them in the order of the conversation.
+    pub fn within(seq: Seq, ranked: &[Passage], room: u64) -> Recall {
+        let mut taken = Recall::FRAME_TOKENS;
+        let fits = |passage: &&Passage| {
+            taken += passage.tokens;
+            taken <= room
+        };
+        let mut passages: Vec<Passage> = ranked.iter().take_while(fits).cloned().collect();
+        passages.sort_by_key(|passage| passage.seq);
+        Recall { seq, passages }
+    }
 
     /// What the model reads.
     pub fn text(&self) -> String {

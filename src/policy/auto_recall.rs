@@ -16,7 +16,8 @@ pub fn waiting_message(context: &Context) -> Option<&Message> {
     context.compaction().filter(|compaction| is_on && !compaction.is_handoff() && !compaction.summary.is_empty())?;
     let message = &context.groups().last().filter(|group| group.role() == Role::User)?.lead[0];
     let is_new = message.seq >= context.first_kept() && !context.recalls.contains_key(&message.seq);
-    (is_new && !message.parts().iter().any(Part::is_result) && authors::author(message) == Author::User).then_some(message)
+    (is_new && !message.parts().iter().any(Part::is_result) && authors::author(message) == Author::User)
+        .then_some(message)
 }
 
 /// In the model's tokens. It is a sixth of what the fixed content leaves below the threshold.

@@ -34,12 +34,18 @@ impl<'a> Outdated<'a> {
     }
 
     fn superseded(&self, candidate: &Candidate, call: &Call) -> Option<Edit> {
-        let newest = self.newest.get(&(call.tool(), call.part().text.as_str())).filter(|newest| !std::ptr::eq(**newest, call))?;
+        let newest = self
+            .newest
+            .get(&(call.tool(), call.part().text.as_str()))
+            .filter(|newest| !std::ptr::eq(**newest, call))?;
         let read = ToolCall::read(newest, &self.context.fixed.settings.compaction);
         let (later, part) = newest.result.as_ref()?;
         // A later result may only say that nothing has changed, or what is new since, so it has to be about as large.
         let says_as_much = read.runs_check || later.parts()[*part].text.len() * 4 >= candidate.text().len() * 3;
-        let note = format!("[Left out: this call was made again, with the result #{}. The original is #{}.]", later.seq, candidate.message.seq);
+        let note = format!(
+            "[Left out: this call was made again, with the result #{}. The original is #{}.]",
+            later.seq, candidate.message.seq
+        );
         (read.is_repeatable() && says_as_much).then(|| candidate.replaced(note, String::new()))
     }
 }

@@ -156,7 +156,9 @@ impl<'a> Candidate<'a> {
     /// An edit that leaves about `tokens` of the model's.
     fn edit_within(&self, meter: &Meter, tokens: u64) -> Edit {
         let room = meter.scale.text_within(tokens).saturating_sub(NOTE_TOKENS);
-        if let Some(excerpt) = self.is_output().then(|| excerpt::of(self.text(), room * 95 / 100, self.is_files_content())).flatten() {
+        if let Some(excerpt) =
+            self.is_output().then(|| excerpt::of(self.text(), room * 95 / 100, self.is_files_content())).flatten()
+        {
             let lost = self.text().chars().count().saturating_sub(excerpt.chars().count()).max(1);
             let identifier_tokens = room.saturating_sub(tokens::count(&excerpt)).min(1000);
             return self.replaced(self.note(lost, self.text(), &[&excerpt], identifier_tokens), excerpt);
@@ -164,8 +166,10 @@ impl<'a> Candidate<'a> {
         let head = tokens::head_within(self.text(), room * 55 / 100);
         let tail = tokens::tail_within(&self.text()[head.len()..], room * 30 / 100);
         // Half a line of source code would pass for a whole one.
-        let head = head.rsplit_once('\n').map(|(lines, _)| lines).filter(|lines| lines.len() * 2 > head.len()).unwrap_or(head);
-        let tail = tail.split_once('\n').map(|(_, lines)| lines).filter(|lines| lines.len() * 2 > tail.len()).unwrap_or(tail);
+        let head =
+            head.rsplit_once('\n').map(|(lines, _)| lines).filter(|lines| lines.len() * 2 > head.len()).unwrap_or(head);
+        let tail =
+            tail.split_once('\n').map(|(_, lines)| lines).filter(|lines| lines.len() * 2 > tail.len()).unwrap_or(tail);
         self.edit(head, tail, (room * 15 / 100).min(1000))
     }
 
@@ -199,7 +203,9 @@ pub fn cap(context: &Context, meter: &Meter, threshold: u64, first_group: usize)
 
 /// Shortens what a compaction has to keep until it is under `threshold`, in the order that does the least harm.
 pub fn last_resort(context: &Context, meter: &Meter, threshold: u64) -> Option<Decision> {
-    let is_finished_call = |candidate: &Candidate| matches!(candidate.topic, Topic::Call(_)) && candidate.call().is_some_and(|call| call.result.is_some());
+    let is_finished_call = |candidate: &Candidate| {
+        matches!(candidate.topic, Topic::Call(_)) && candidate.call().is_some_and(|call| call.result.is_some())
+    };
     let stages: [&dyn Fn(&Candidate) -> bool; 4] = [
         &|candidate| candidate.is_output(),
         &is_finished_call,

@@ -7,7 +7,18 @@ use regex::Regex;
 use crate::log::{Day, date_of};
 
 const MONTHS: [&str; 12] = [
-    "January", "February", "March", "April", "May", "June", "July", "August", "September", "October", "November", "December",
+    "January",
+    "February",
+    "March",
+    "April",
+    "May",
+    "June",
+    "July",
+    "August",
+    "September",
+    "October",
+    "November",
+    "December",
 ];
 
 /// The terms of a day: its year, its month, and its day of that month. No word has an `@`.
@@ -16,7 +27,8 @@ pub fn terms_of(day: Day) -> Vec<String> {
 }
 
 fn terms(year: Option<i16>, month: i8, day: Option<i8>) -> Vec<String> {
-    let all = [year.map(|year| format!("@{year}")), Some(format!("@m{month}")), day.map(|day| format!("@m{month}d{day}"))];
+    let all =
+        [year.map(|year| format!("@{year}")), Some(format!("@m{month}")), day.map(|day| format!("@m{month}d{day}"))];
     all.into_iter().flatten().collect()
 }
 
@@ -27,14 +39,19 @@ pub fn named_in(question: &str) -> Vec<String> {
         let in_words = format!(
             r"(?-u)\b(?:(?<day>{day})(?:st|nd|rd|th)? (?:of )?)?(?<name>{months})\b(?: (?<later_day>{day})(?:st|nd|rd|th)?\b)?(?:,? (?<year>[0-9]{{4}})\b)?"
         );
-        let in_numbers = format!(r"(?<year>[0-9]{{4}})-(?<month>{day})-(?<day>{day})|(?<local_month>{day}) ?[月월](?: ?(?<later_day>{day}))?");
+        let in_numbers = format!(
+            r"(?<year>[0-9]{{4}})-(?<month>{day})-(?<day>{day})|(?<local_month>{day}) ?[月월](?: ?(?<later_day>{day}))?"
+        );
         [in_words, in_numbers].map(|form| Regex::new(&form).expect("the pattern compiles"))
     });
     // "May I ask" names no month.
     let is_date = |found: &regex::Captures| found.get_match().start() > 0 || found.get_match().as_str() != "May";
-    let Some(found) = FORMS.iter().find_map(|form| form.captures_iter(question).find(is_date)) else { return Vec::new() };
+    let Some(found) = FORMS.iter().find_map(|form| form.captures_iter(question).find(is_date)) else {
+        return Vec::new();
+    };
     let number = |names: [&str; 2]| names.iter().find_map(|name| found.name(name)?.as_str().parse::<i8>().ok());
-    let by_name = found.name("name").and_then(|name| MONTHS.iter().zip(1..).find(|(month, _)| **month == name.as_str()));
+    let by_name =
+        found.name("name").and_then(|name| MONTHS.iter().zip(1..).find(|(month, _)| **month == name.as_str()));
     let month = by_name.map(|(_, month)| month).or(number(["month", "local_month"]));
     let year = found.name("year").and_then(|year| year.as_str().parse().ok());
     month.map_or(Vec::new(), |month| terms(year, month, number(["day", "later_day"])))

@@ -9,10 +9,10 @@ mod snippet;
 mod strategy;
 mod terms;
 
+pub use passages::passages_for;
 pub use query::Query;
 pub use ranking::{Posting, Ranking};
 pub use snippet::Snippet;
 pub use terms::{Document, Shape, Term};
-pub use passages::Recalling;
 
 pub use strategy::{Corpus, Found, find};

@@ -35,7 +35,12 @@ impl Query {
         terms.dedup();
         let pieces = exact.split(|c: char| !c.is_ascii_alphanumeric() && !" _.-".contains(c));
         let plain_pieces = pieces.filter(|piece| !piece.is_empty()).map(|piece| Finder::new(piece).into_owned());
-        Ok(Query { exact: exact.to_owned(), terms, date_terms: dates::named_in(exact), plain_pieces: plain_pieces.collect() })
+        Ok(Query {
+            exact: exact.to_owned(),
+            terms,
+            date_terms: dates::named_in(exact),
+            plain_pieces: plain_pieces.collect(),
+        })
     }
 
     /// Whether this is a path, symbol or id, for which a near miss is of no use beside an exact match.

@@ -94,12 +94,14 @@ impl Ranking {
     /// The best messages with their scores, the newer first among equals.
     pub fn best(&self, limit: usize) -> Vec<(Seq, f32)> {
         // Positive floats are in the order of their bits.
-        let mut candidates: Vec<_> = self.matching.iter().map(|it| Reverse((self.matched_weight(it.seq).to_bits(), it.seq))).collect();
+        let mut candidates: Vec<_> =
+            self.matching.iter().map(|it| Reverse((self.matched_weight(it.seq).to_bits(), it.seq))).collect();
         if candidates.len() > MOST_CANDIDATES {
             candidates.select_nth_unstable(MOST_CANDIDATES);
             candidates.truncate(MOST_CANDIDATES);
         }
-        let entry = |seq: Seq, crowd: i32| ((self.score(seq) * CROWDED_SHARE.powi(crowd)).to_bits(), seq, Reverse(crowd));
+        let entry =
+            |seq: Seq, crowd: i32| ((self.score(seq) * CROWDED_SHARE.powi(crowd)).to_bits(), seq, Reverse(crowd));
         let mut waiting: BinaryHeap<_> = candidates.iter().map(|&Reverse((_, seq))| entry(seq, 0)).collect();
         let mut best: Vec<(Seq, f32)> = Vec::new();
         while best.len() < limit.min(SPREAD_HITS)

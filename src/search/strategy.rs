@@ -47,7 +47,12 @@ pub fn find(corpus: &impl Corpus, query: &Query, limit: usize) -> Result<Vec<Fou
 }
 
 /// Ranks the shown messages that `counts` admits. The question's terms share `most_postings`.
-pub(super) fn rank(corpus: &impl Corpus, query: &Query, most_postings: usize, counts: impl Fn(&Posting) -> bool) -> Result<Ranking> {
+pub(super) fn rank(
+    corpus: &impl Corpus,
+    query: &Query,
+    most_postings: usize,
+    counts: impl Fn(&Posting) -> bool,
+) -> Result<Ranking> {
     let (last_seq, hidden) = (corpus.last_seq(), corpus.hidden()?);
     let share = most_postings / (query.terms.len() + query.date_terms.len()).max(1);
     let mut ranking = Ranking::new(last_seq);

@@ -85,4 +85,3 @@ pub(super) fn term(word: &str) -> Option<Term> {
     let has_ending = folded.len() <= LONGEST_WORD && folded.bytes().all(|byte| byte.is_ascii_lowercase());
     Some(if has_ending { Stemmer::create(Algorithm::English).stem(&folded).into_owned() } else { folded })
 }
-

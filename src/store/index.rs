@@ -95,7 +95,9 @@ impl Transaction<'_> {
             Order::OldestFirst => "SELECT rowid FROM search(?) ORDER BY rowid",
         };
         self.each(sql, [index.tokens(terms)], |row| match row.get(0)? {
-            rowid if (first..=last).contains(&rowid) => visit(number_in(rowid >> SHAPE_BITS), (rowid & SHAPE_MASK) as u8),
+            rowid if (first..=last).contains(&rowid) => {
+                visit(number_in(rowid >> SHAPE_BITS), (rowid & SHAPE_MASK) as u8)
+            }
             // The message is newer than those wanted or, by chance, a term of another session has the same token.
             _ => Ok(true),
         })

@@ -15,7 +15,10 @@ pub fn find(text: &str) -> impl Iterator<Item = &str> {
     };
     names(text)
         .filter(move |&(at, word)| {
-            is_identifier(word) && !is_junk(&text[..at], word) && !touches_password(at, word) && !secrets::is_secret(&text[..at], word)
+            is_identifier(word)
+                && !is_junk(&text[..at], word)
+                && !touches_password(at, word)
+                && !secrets::is_secret(&text[..at], word)
         })
         .map(|(at, word)| without_diff_prefix(&text[..at], word))
 }
@@ -23,7 +26,10 @@ pub fn find(text: &str) -> impl Iterator<Item = &str> {
 /// A diff names each file twice, as `a/path` and `b/path`.
 fn without_diff_prefix<'a>(before: &str, word: &'a str) -> &'a str {
     let path = word.strip_prefix("a/").or(word.strip_prefix("b/"));
-    path.filter(|path| ["--git ", "--- ", "+++ "].iter().any(|mark| before.ends_with(mark)) || before.trim_end().ends_with(path)).unwrap_or(word)
+    path.filter(|path| {
+        ["--git ", "--- ", "+++ "].iter().any(|mark| before.ends_with(mark)) || before.trim_end().ends_with(path)
+    })
+    .unwrap_or(word)
 }
 
 /// Each word that could be an identifier, whether it is a credential or not.
@@ -47,10 +53,15 @@ fn is_identifier(word: &str) -> bool {
     })
 }
 
-/// It only looks like an identifier: a pair of alternatives, or the number that a shell tool gives to a piece of output.
+/// Whether a word only looks like an identifier. It may be a pair of alternatives, the start of a time stamp, or the
+/// number that a shell tool gives to a piece of output.
 fn is_junk(before: &str, word: &str) -> bool {
-    const ALTERNATIVES: &str = "and/or either/or he/she his/her input/output on/off pass/fail read/write true/false yes/no";
-    before.ends_with("Chunk ID: ") || (word.len() <= 12 && word.contains('/') && ALTERNATIVES.split(' ').any(|pair| pair.eq_ignore_ascii_case(word)))
+    const ALTERNATIVES: &str =
+        "and/or either/or he/she his/her input/output on/off pass/fail read/write true/false yes/no";
+    let is_alternative =
+        word.len() <= 12 && word.contains('/') && ALTERNATIVES.split(' ').any(|pair| pair.eq_ignore_ascii_case(word));
+    let is_date_and_hour = matches!(word.as_bytes(), [_, _, _, _, b'-', _, _, b'-', _, _, b'T', _, _]);
+    is_alternative || is_date_and_hour || before.ends_with("Chunk ID: ")
 }
 
 /// How much more than a plain symbol it helps to have this one written down, judged by its shape.
@@ -66,7 +77,11 @@ pub fn shape_weight(identifier: &str) -> f32 {
             0.2
         }
         // Plain words with dots between them, as in `conn.commit`, can be guessed.
-        _ if bytes.iter().all(|byte| byte.is_ascii_lowercase() || b".@".contains(byte)) && !has_extension(identifier) => 0.3,
+        _ if bytes.iter().all(|byte| byte.is_ascii_lowercase() || b".@".contains(byte))
+            && !has_extension(identifier) =>
+        {
+            0.3
+        }
         _ if digits >= 2 || bytes.contains(&b'/') => 1.5,
         _ => 1.0,
     }
@@ -98,7 +113,10 @@ mod tests {
                 assert_eq!(find(&text).collect::<Vec<_>>(), [identifier], "{text}");
             }
         }
-        assert_eq!(find("Plain words and/or a well-known phrase, 3.14159, Chunk ID: 4f9a21").count(), 0);
+        assert_eq!(
+            find("Plain words and/or a well-known phrase, 3.14159, 2031-05-06T07:08, Chunk ID: 4f9a21").count(),
+            0
+        );
         assert_eq!(find("\x1b[1;32mparse_header\x1b[0m\x1b[").collect::<Vec<_>>(), ["parse_header"]);
     }
 

@@ -31,7 +31,8 @@ const FAILURES: [&str; 9] = [
 ];
 const SUSPECTS: &str = r"(?i)\b(?:errors?|fail(?:s|ed|ing|ures?)?|exception|cannot|can't|could not|unable to|not found|no such|denied|refused|timed out|undefined|unexpected|expected|missing|invalid|mismatch(?:ed)?|aborted|killed)\b";
 /// A test that passes often has such a word in its name, and a good result counts its failures too.
-const SUCCESSES: &str = r"\.\.\. ok$|\bPASS(?:ED)?\b|^\s*(?:ok |✓|✔|=== (?:RUN|PAUSE|CONT))|(?:^|[^0-9])0 (?:failed|failures|errors)";
+const SUCCESSES: &str =
+    r"\.\.\. ok$|\bPASS(?:ED)?\b|^\s*(?:ok |✓|✔|=== (?:RUN|PAUSE|CONT))|(?:^|[^0-9])0 (?:failed|failures|errors)";
 const COUNTED_FAILURES: &str = r"\b[1-9][0-9]* (?:failed|failures?|errors?)";
 
 struct Patterns {
@@ -54,7 +55,9 @@ static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
         success: compile(SUCCESSES),
         counted_failure: compile(COUNTED_FAILURES),
         colour: compile(r"\x1b\[[0-9;?]*[ -/]*[@-~]"),
-        time_stamp: compile(r"^\u{feff}?\[?(?:[0-9]{4}[-/][0-9]{2}[-/][0-9]{2}[T ])?[0-9]{2}:[0-9]{2}:[0-9]{2}(?:[.,][0-9]+)?(?:Z|[+-][0-9:]{4,5})?\]?(?: |$)"),
+        time_stamp: compile(
+            r"^\u{feff}?\[?(?:[0-9]{4}[-/][0-9]{2}[-/][0-9]{2}[T ])?[0-9]{2}:[0-9]{2}:[0-9]{2}(?:[.,][0-9]+)?(?:Z|[+-][0-9:]{4,5})?\]?(?: |$)",
+        ),
     }
 });
 

@@ -12,5 +12,3 @@ pub mod words;
 pub use cut::{head, one_line, tail};
 pub use display::{thousands, visible};
 pub use sentences::sentences;
-
-pub fn knob(name: &str, usual: f32) -> f32 { std::env::var(name).ok().and_then(|v| v.parse().ok()).unwrap_or(usual) }

@@ -2,6 +2,7 @@
 
 mod cli;
 mod deadlines;
+mod digest;
 mod formats;
 mod import;
 mod layers;

@@ -90,7 +90,9 @@ fn a_question_finds_its_answer_in_other_words_scripts_and_accents() {
 fn a_match_among_others_on_its_subject_comes_first_and_then_another_place() {
     let mut texts = vec!["Carry on."; 60];
     (texts[5], texts[6], texts[50]) = ("The battery is small.", "Its price is too high.", "A battery came by post.");
-    assert_eq!(seqs(&mut holding(&texts), "battery price"), [7, 51, 6]);
+    assert_eq!(seqs(&mut holding(&texts), "battery price"), [7, 6, 51]);
+    texts[6] = "Its battery is heavy.";
+    assert_eq!(seqs(&mut holding(&texts), "batteries"), [7, 51, 6]);
 }
 
 #[test]

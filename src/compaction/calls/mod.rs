@@ -97,7 +97,8 @@ impl<'a> ToolCall<'a> {
     pub fn shows_files(&self) -> bool {
         let subject = self.command.clone().unwrap_or_else(|| self.paths.join(" "));
         let only_reads = !self.has_effect && !self.runs_check && !subject.is_empty();
-        let is_about_logs = subject.split(|c: char| !c.is_alphabetic()).any(|word| lists("log logs out output txt gh", word));
+        let is_about_logs =
+            subject.split(|c: char| !c.is_alphabetic()).any(|word| lists("log logs out output txt gh", word));
         only_reads && !is_about_logs
     }
 
@@ -108,7 +109,8 @@ impl<'a> ToolCall<'a> {
 
     /// Its result is another agent's report.
     pub fn is_delegation(&self) -> bool {
-        self.name_words == ["task"] || self.name_words.last().is_some_and(|last| ["agent", "subagent"].contains(&last.as_str()))
+        self.name_words == ["task"]
+            || self.name_words.last().is_some_and(|last| ["agent", "subagent"].contains(&last.as_str()))
     }
 
     fn is_named(&self, words: &[&str]) -> bool {
@@ -129,7 +131,9 @@ fn name_words(tool: &str) -> Vec<String> {
 }
 
 fn only_reads(name_words: &[String], arguments: &Value) -> bool {
-    let [first, .., last] = name_words else { return name_words.first().is_some_and(|only| lists(READING_VERBS, only)) };
+    let [first, .., last] = name_words else {
+        return name_words.first().is_some_and(|only| lists(READING_VERBS, only));
+    };
     // Writing nothing to a running program is how an agent asks for its output.
     let only_polls = last == "stdin" && arguments["chars"].as_str().is_none_or(str::is_empty);
     let has_second_verb = name_words.iter().any(|word| ["and", "or", "then", "in", "out"].contains(&word.as_str()));
@@ -180,10 +184,21 @@ mod tests {
     #[test]
     fn a_tool_has_an_effect_unless_its_leading_verb_says_otherwise() {
         let reads = |tool| only_reads(&name_words(tool), &Value::Null);
-        for tool in ["Read", "LS", "get_order_status", "mcp__github__list_issues", "WebSearch", "history_get", "listPlans"] {
+        for tool in
+            ["Read", "LS", "get_order_status", "mcp__github__list_issues", "WebSearch", "history_get", "listPlans"]
+        {
             assert!(reads(tool), "{tool}");
         }
-        for tool in ["", "deploy", "cancel_plan", "update_status", "findOneAndUpdate", "delete_list", "check_out", "add_to_list"] {
+        for tool in [
+            "",
+            "deploy",
+            "cancel_plan",
+            "update_status",
+            "findOneAndUpdate",
+            "delete_list",
+            "check_out",
+            "add_to_list",
+        ] {
             assert!(!reads(tool), "{tool}");
         }
     }

@@ -13,7 +13,8 @@ const SEARCHED_CHARACTERS: usize = 200_000;
 pub fn has_failed(result: &Part) -> bool {
     let (header, output) = header_and_output(&result.text);
     let opening = head(output.trim_start(), 40).to_lowercase();
-    let says_error = ["error", "{\"error\":\"", "{\"error\":{", "<tool_use_error>"].iter().any(|start| opening.starts_with(start));
+    let says_error =
+        ["error", "{\"error\":\"", "{\"error\":{", "<tool_use_error>"].iter().any(|start| opening.starts_with(start));
     // Without a header, only the first and the last line are the tool's own.
     let own_lines = [output.lines().next(), output.trim_end().lines().next_back()].into_iter().flatten();
     let exit_code = header.lines().rev().chain(own_lines).find_map(exit_code);
@@ -30,7 +31,8 @@ fn exit_code(line: &str) -> Option<i64> {
 /// Shell tools put a header of their own before the line `Output:`.
 pub fn header_and_output(result: &str) -> (&str, &str) {
     const LABEL: &str = "\nOutput:\n";
-    let has_header = ["Command: ", "Chunk ID: ", "Exit code: ", "Wall time: "].iter().any(|start| result.starts_with(start));
+    let has_header =
+        ["Command: ", "Chunk ID: ", "Exit code: ", "Wall time: "].iter().any(|start| result.starts_with(start));
     let label_at = has_header.then(|| head(result, HEADER_CHARACTERS).find(LABEL)).flatten();
     label_at.map_or(("", result), |at| (&result[..at], &result[at + LABEL.len()..]))
 }

@@ -19,7 +19,10 @@ const WRITING_FLAGS: [(&str, &[&str]); 4] = [
 ];
 /// Programs with subcommands, and the subcommands that only read.
 const READING_SUBCOMMANDS: [(&str, &str); 6] = [
-    ("git", "blame cat-file describe diff grep log ls-files ls-remote ls-tree merge-base rev-list rev-parse shortlog show status"),
+    (
+        "git",
+        "blame cat-file describe diff grep log ls-files ls-remote ls-tree merge-base rev-list rev-parse shortlog show status",
+    ),
     ("gh", "checks diff list status view"),
     ("go", "doc list version"),
     ("docker", "images inspect logs ps"),
@@ -92,10 +95,15 @@ fn judge(words: &[&str]) -> Script {
     };
     let (program, arguments) = (words[start].rsplit('/').next().unwrap_or_default(), &words[start + 1..]);
     let is_path = |word: &str| word.contains('/');
-    let plain: Vec<&str> = arguments.iter().copied().filter(|word| !is_setting(word) && !is_path(word)).take(3).collect();
-    let names_check = |word: &&str| lists(CHECKERS, word) || word.split([':', '-', '_']).next().is_some_and(|task| lists(CHECKING_TASKS, task));
+    let plain: Vec<&str> =
+        arguments.iter().copied().filter(|word| !is_setting(word) && !is_path(word)).take(3).collect();
+    let names_check = |word: &&str| {
+        lists(CHECKERS, word) || word.split([':', '-', '_']).next().is_some_and(|task| lists(CHECKING_TASKS, task))
+    };
     let runs_check = lists(CHECKERS, program)
-        || (lists(RUNNERS, program) && plain.iter().any(names_check) && !plain.iter().any(|word| lists(INSTALLING_TASKS, word)));
+        || (lists(RUNNERS, program)
+            && plain.iter().any(names_check)
+            && !plain.iter().any(|word| lists(INSTALLING_TASKS, word)));
     let has_flag = |flags: &[&str]| arguments.iter().any(|word| flags.iter().any(|flag| word.starts_with(flag)));
     let has_writing_flag = WRITING_FLAGS.iter().any(|(name, flags)| *name == program && has_flag(flags));
     // GitHub's subcommands come after a noun, as in `gh pr view`.

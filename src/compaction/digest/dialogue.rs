@@ -148,11 +148,14 @@ fn collapse_repeats(entries: &mut Vec<Entry>, may_collapse: impl Fn(&Entry) -> b
     let mut newest: FxHashMap<(Voice, &str), usize> = FxHashMap::default();
     let mut totals = vec![0; entries.len()];
     for (index, entry) in entries.iter().enumerate().rev() {
-        let keeper = if may_collapse(entry) { *newest.entry((entry.voice, &entry.text)).or_insert(index) } else { index };
+        let keeper =
+            if may_collapse(entry) { *newest.entry((entry.voice, &entry.text)).or_insert(index) } else { index };
         totals[keeper] += 1 + entry.repeats;
     }
     let mut totals = totals.into_iter();
-    entries.retain_mut(|entry| totals.next().and_then(|total| total.checked_sub(1)).map(|repeats| entry.repeats = repeats).is_some());
+    entries.retain_mut(|entry| {
+        totals.next().and_then(|total| total.checked_sub(1)).map(|repeats| entry.repeats = repeats).is_some()
+    });
 }
 
 /// `open` names the requests that stand whole further down, which get a line here to show when they were made.
@@ -185,6 +188,8 @@ fn omissions(left_out: &LeftOut) -> Option<String> {
         (left_out.replies, "of the assistant's"),
         (left_out.effects, "calls that changed something"),
     ];
-    let listed: Vec<String> = counts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}")).collect();
-    (!listed.is_empty()).then(|| format!("(Left out for room: {}. Search the history before redoing earlier work.)", listed.join(", ")))
+    let listed: Vec<String> =
+        counts.iter().filter(|(count, _)| *count > 0).map(|(count, what)| format!("{count} {what}")).collect();
+    (!listed.is_empty())
+        .then(|| format!("(Left out for room: {}. Search the history before redoing earlier work.)", listed.join(", ")))
 }

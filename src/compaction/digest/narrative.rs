@@ -9,7 +9,8 @@ use crate::tokens::count;
 
 /// A Markdown heading, a line in bold, or a numbered title such as `7. Pending Tasks:`.
 static HEADING: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?m)^(?:#{1,3} .*|\*\*[^*\n]{1,60}\*\*:?|[0-9]{1,2}\. [^\n]{1,60}:[* ]*)\r?$").expect("the pattern compiles")
+    Regex::new(r"(?m)^(?:#{1,3} .*|\*\*[^*\n]{1,60}\*\*:?|[0-9]{1,2}\. [^\n]{1,60}:[* ]*)\r?$")
+        .expect("the pattern compiles")
 });
 const ABOUT_WHAT_REMAINS: [&str; 7] = ["pending", "next", "current", "remaining", "todo", "to do", "in progress"];
 /// A section about what remains to be done gets this many times the room of another.
@@ -20,7 +21,8 @@ pub fn shrink(text: &str, most: u64) -> String {
     if count(text) <= most {
         return text.to_owned();
     }
-    let mut starts: Vec<usize> = [0].into_iter().chain(HEADING.find_iter(text).map(|heading| heading.start())).chain([text.len()]).collect();
+    let mut starts: Vec<usize> =
+        [0].into_iter().chain(HEADING.find_iter(text).map(|heading| heading.start())).chain([text.len()]).collect();
     starts.dedup();
     let sections: Vec<&str> = starts.windows(2).map(|pair| text[pair[0]..pair[1]].trim()).collect();
     let sizes: Vec<(u64, u64)> = sections.iter().map(|section| (count(section) + 1, shares(section))).collect();

@@ -25,7 +25,8 @@ impl Rarity {
                 *last = count;
             });
         }
-        let rarity = |holders: u32| ((count + 1) as f32 / holders.max(1) as f32).ln() / ((count + 1) as f32).ln().max(0.1);
+        let rarity =
+            |holders: u32| ((count + 1) as f32 / holders.max(1) as f32).ln() / ((count + 1) as f32).ln().max(0.1);
         Rarity { holders, by_holders: (0..=count).map(rarity).collect() }
     }
 

@@ -52,7 +52,8 @@ fn todos(list: &TodoList, room: &mut Room) -> Option<String> {
 
 fn unfinished(ledger: &mut Ledger, room: &mut Room) -> Option<String> {
     let calls = &mut ledger.unfinished;
-    let newest_first = calls.iter().rev().map(|call| format!("{} {} → UNFINISHED, outcome unknown", call.handle, call.text));
+    let newest_first =
+        calls.iter().rev().map(|call| format!("{} {} → UNFINISHED, outcome unknown", call.handle, call.text));
     let mut lines = room.take(newest_first);
     lines.reverse();
     ledger.left_out.unfinished += calls.drain(..calls.len() - lines.len()).count() as u64;
@@ -63,7 +64,11 @@ fn unfinished(ledger: &mut Ledger, room: &mut Room) -> Option<String> {
 
 fn last_check(check: &Check, room: &mut Room) -> String {
     let verdict = if check.failed { "FAILED" } else { "no failure shown" };
-    let title = format!("Last test or build: {} {} → {verdict}", check.handle, one_line(&check.command, room.0.clamp(40, 200) as usize));
+    let title = format!(
+        "Last test or build: {} {} → {verdict}",
+        check.handle,
+        one_line(&check.command, room.0.clamp(40, 200) as usize)
+    );
     room.0 = room.0.saturating_sub(count(&title));
     let mut lines = room.take(check.lines.iter().map(|line| format!("  > {line}")));
     lines.extend(more(check.lines.len() - lines.len()).filter(|_| check.failed));

@@ -35,7 +35,8 @@ const FINDINGS: &str = r"\b(?:because|cause[ds]?|reason|bug|issue|problem|found|
 static CUES: LazyLock<[Regex; 3]> = LazyLock::new(|| {
     // Word boundaries that know all of Unicode would send all other scripts to a far slower engine.
     let ascii = |pattern: &str| pattern.replace(r"\b", r"(?-u:\b)").replace(r"\w", "[a-z]");
-    [LASTING_RULES, RULES_AND_FACTS, FINDINGS].map(|cues| Regex::new(&format!("(?i){}", ascii(cues))).expect("it compiles"))
+    [LASTING_RULES, RULES_AND_FACTS, FINDINGS]
+        .map(|cues| Regex::new(&format!("(?i){}", ascii(cues))).expect("it compiles"))
 });
 
 /// A part of an entry's text that stays or goes as one.
@@ -47,7 +48,12 @@ pub struct Piece {
 
 /// The pieces of all entries, the most valuable first.
 pub fn ranked_pieces(entries: &[Entry]) -> Vec<Piece> {
-    let texts = |of_user: bool| entries.iter().filter(move |entry| (entry.voice == Voice::User) == of_user).map(|entry| judged_start(&entry.text));
+    let texts = |of_user: bool| {
+        entries
+            .iter()
+            .filter(move |entry| (entry.voice == Voice::User) == of_user)
+            .map(|entry| judged_start(&entry.text))
+    };
     // A routine request is one that is like the user's other messages, whatever the assistant has made of it.
     let (users, others) = (Rarity::among(texts(true)), Rarity::among(texts(false)));
     let mut pieces = Vec::new();
@@ -56,7 +62,11 @@ pub fn ranked_pieces(entries: &[Entry]) -> Vec<Piece> {
         let mut bytes_before = 0.0;
         for (range, telling) in best_first(entry, rarity) {
             let falling = worth * telling / (1.0 + bytes_before / halving_bytes(entry.voice));
-            let least = if entry.voice == Voice::User && is_prose(&entry.text[range.clone()]) { USERS_LEAST_WORTH } else { 0.0 };
+            let least = if entry.voice == Voice::User && is_prose(&entry.text[range.clone()]) {
+                USERS_LEAST_WORTH
+            } else {
+                0.0
+            };
             bytes_before += range.len() as f32;
             pieces.push(Piece { entry: index, range, worth: falling.max(least + falling / 100.0) });
         }
@@ -93,7 +103,10 @@ fn entry_worths(entries: &[Entry], users: &Rarity) -> Vec<f32> {
     let mut worths = vec![0.0; entries.len()];
     for (index, entry) in entries.iter().enumerate().rev() {
         let newer = *newer_of_voice.entry(entry.voice).and_modify(|count| *count += 1).or_default();
-        let alike = *newer_of_template.entry((entry.voice, template(judged_start(&entry.text)))).and_modify(|count| *count += 1).or_default();
+        let alike = *newer_of_template
+            .entry((entry.voice, template(judged_start(&entry.text))))
+            .and_modify(|count| *count += 1)
+            .or_default();
         let recency = (index + 1) as f32 / entries.len() as f32;
         let standing = match entry.voice {
             Voice::User if newer < CURRENT_MESSAGES || Some(index) == first_request => 3.0,
@@ -104,7 +117,8 @@ fn entry_worths(entries: &[Entry], users: &Rarity) -> Vec<f32> {
             _ => 0.3 + 0.7 * recency * recency,
         };
         // "Yes, the second one" means nothing without what it answers.
-        let has_short_reply = entries.get(index + 1).is_some_and(|next| next.voice == Voice::User && next.text.len() < 60);
+        let has_short_reply =
+            entries.get(index + 1).is_some_and(|next| next.voice == Voice::User && next.text.len() < 60);
         let context = if entry.voice == Voice::Answer && has_short_reply { 1.5 } else { 1.0 };
         worths[index] = voice_worth(entry.voice) * standing * context * NEAR_REPEAT_SHARE.powi(alike.min(3));
     }
@@ -160,12 +174,15 @@ fn judged_start(text: &str) -> &str {
 
 /// As opposed to code, a table or a log.
 fn is_prose(sentence: &str) -> bool {
-    let signs = sentence.bytes().filter(|byte| byte.is_ascii_digit() || (byte.is_ascii_punctuation() && !b".,'`*".contains(byte)));
+    let signs = sentence
+        .bytes()
+        .filter(|byte| byte.is_ascii_digit() || (byte.is_ascii_punctuation() && !b".,'`*".contains(byte)));
     signs.count() * 8 <= sentence.len()
 }
 
 /// A rule or a fence says nothing alone. A line of encoded data may be part of a key, which nothing could tell later.
 fn is_quotable(sentence: &str) -> bool {
-    let is_encoded = sentence.len() >= 40 && sentence.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte));
+    let is_encoded =
+        sentence.len() >= 40 && sentence.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte));
     sentence.contains(char::is_alphanumeric) && !is_encoded && !sentence.starts_with("```")
 }

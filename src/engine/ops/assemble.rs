@@ -68,8 +68,8 @@ impl Engine {
             taken: StepsTaken::default(),
             rounds_left: MOST_ROUNDS,
             has_flushed: false,
- has_recalled: false,
- recall_room: 0,
+            has_recalled: false,
+            recall_room: 0,
             events: Vec::new(),
             warnings: Vec::new(),
         };
@@ -134,7 +134,9 @@ impl Engine {
         };
         match self.read(access, search).await? {
             (Finding::NeedsRoom(tokens), _) => assembly.recall_room = tokens,
-            (Finding::Decided(recall), head) => self.write(access, |session| auto_recall::log(session, recall, head)).await?,
+            (Finding::Decided(recall), head) => {
+                self.write(access, |session| auto_recall::log(session, recall, head)).await?
+            }
             (Finding::Nothing, _) => {}
         }
         assembly.has_recalled = assembly.recall_room == 0;

@@ -11,8 +11,7 @@ use crate::engine::cache::Access;
 use crate::engine::session::Session;
 use crate::log::{Decision, Head, Recall};
 use crate::policy::auto_recall::{WRAPPING_TOKENS, usual_room, waiting_message};
-use crate::search::Recalling;
-use crate::tokens::Size;
+use crate::search::passages_for;
 
 /// A turn waits for no more of the index than this. After a large import, the background does the rest.
 const MOST_BATCHES: usize = 8;
@@ -48,19 +47,23 @@ pub fn find(session: &Session, meter: &Meter, budget: &Budget, may_make_room: bo
     let is_whole = index.last_seq >= last_compacted;
     let index = index.up_to(last_compacted);
     let corpus = StoredCorpus { store: session.store, index, format: context.fixed.setup.format };
-    let within = |tokens: u64| Recalling { context, message, room: meter.scale.text_within(tokens.saturating_sub(WRAPPING_TOKENS)) }.find(&corpus);
+    let text_room = |tokens: u64| meter.scale.text_within(tokens.saturating_sub(WRAPPING_TOKENS));
 
     let (usual, free) = (usual_room(context, meter, budget), budget.threshold.saturating_sub(meter.total(context)));
-    let recall = within(usual)?;
-    let fits = meter.of(Size::of_text(recall.tokens())) + WRAPPING_TOKENS <= free;
-    // A long message could only make room by being shortened itself.
-    let may_make_room = may_make_room && message.tokens.iter().sum::<u64>() <= usual;
-    Ok(match () {
-        _ if recall.passages.is_empty() && is_whole => Finding::Nothing,
-        _ if recall.passages.is_empty() || fits => Finding::Decided(Arc::new(recall)),
-        _ if may_make_room && context.fixed.settings.compaction.enabled => Finding::NeedsRoom(usual),
-        _ => Finding::Decided(Arc::new(within(free.min(usual))?)),
-    })
+    let passages = passages_for(message, context, &corpus, text_room(usual))?;
+    if passages.is_empty() && is_whole {
+        return Ok(Finding::Nothing);
+    }
+    let [wanted, fitting] =
+        [usual, usual.min(free)].map(|room| Recall::within(message.seq, &passages, text_room(room)));
+    // A compaction could make room beside a long message only by shortening that message.
+    let is_short = message.tokens.iter().sum::<u64>() <= usual;
+    let may_compact = may_make_room && is_short && context.fixed.settings.compaction.enabled;
+    if may_compact && fitting.passages.len() < wanted.passages.len() {
+        return Ok(Finding::NeedsRoom(usual));
+    }
+    // A recall with no passage is logged too, so that a later request with more room gives the same prompt.
+    Ok(Finding::Decided(Arc::new(fitting)))
 }
 
 /// Logs a recall, unless another process has gone on with the session since the search.

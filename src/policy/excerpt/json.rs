@@ -15,9 +15,12 @@ pub fn excerpt(output: &str, room: u64) -> Option<String> {
         return None;
     }
     // It may be one value, or one on each line.
-    let mut values: Vec<Value> = serde_json::Deserializer::from_str(output).into_iter().collect::<Result<_, _>>().ok()?;
+    let mut values: Vec<Value> =
+        serde_json::Deserializer::from_str(output).into_iter().collect::<Result<_, _>>().ok()?;
     let whole = if values.len() == 1 { values.pop()? } else { Value::Array(values) };
-    let fitting = |items: usize| Some(shortened(&whole, items).to_string()).filter(|json| head_within(json, room).len() == json.len());
+    let fitting = |items: usize| {
+        Some(shortened(&whole, items).to_string()).filter(|json| head_within(json, room).len() == json.len())
+    };
     let counts: Vec<usize> = (1..=room as usize / 2).collect();
     let most = counts.partition_point(|&items| fitting(items).is_some());
     fitting(most).filter(|_| most > 0)

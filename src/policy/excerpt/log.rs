@@ -24,7 +24,8 @@ pub fn excerpt(output: &str, room: u64, is_file: bool) -> Option<String> {
     }
     let texts = displayed.iter().map(|line| if has_time_stamps { without_time_stamp(line) } else { line });
     let texts: Vec<&str> = texts.filter(|text| !text.trim().is_empty()).collect();
-    let severities: Vec<Severity> = texts.iter().map(|text| severity(head(text, 4 * LONGEST_LINE_CHARACTERS))).collect();
+    let severities: Vec<Severity> =
+        texts.iter().map(|text| severity(head(text, 4 * LONGEST_LINE_CHARACTERS))).collect();
     if !has_logs_form && !severities.contains(&Severity::Failure) {
         return None;
     }
@@ -59,6 +60,9 @@ fn worths(texts: &[&str], severities: &[Severity]) -> Vec<f32> {
     spread(&mut (0..texts.len()), FADING_AFTER);
     spread(&mut (0..texts.len()).rev(), FADING_BEFORE);
     let worth = |index: usize| {
+        if index > 0 && texts[index] == texts[index - 1] {
+            return 0.0;
+        }
         let at_an_end = (2.0 / (texts.len() - index) as f32).max(1.0 / (1.0 + index as f32));
         // Of two lines that matter as much, the shorter leaves room for more.
         let brevity = (160.0 / (texts[index].len().min(LONGEST_LINE_CHARACTERS) as f32 + 100.0)).sqrt();

@@ -18,7 +18,10 @@ const GAP_TOKENS: u64 = 8;
 /// The content of a file that was read may be quoted by a later edit, so it is taken for a log only if it has a log's form.
 pub fn of(output: &str, room: u64, is_file: bool) -> Option<String> {
     if output.len() > SEARCHED_BYTES {
-        let (start, end) = (output.floor_char_boundary(SEARCHED_BYTES / 4), output.ceil_char_boundary(output.len() - SEARCHED_BYTES / 2));
+        let (start, end) = (
+            output.floor_char_boundary(SEARCHED_BYTES / 4),
+            output.ceil_char_boundary(output.len() - SEARCHED_BYTES / 2),
+        );
         return log::excerpt(&[&output[..start], "\n[… not searched …]\n", &output[end..]].concat(), room, is_file);
     }
     let structured = || json::excerpt(output, room).filter(|_| !is_file).or_else(|| diff::excerpt(output, room));
@@ -78,15 +81,28 @@ mod tests {
         let noise = numbered(900, |n| format!("2031-05-06T07:08:09.{n:03}Z \x1b[32mCompiling\x1b[0m crate{n}"));
         let log = format!("{noise}error[E0308]: mismatched types\n  --> src/total.rs:9:4\n{noise}Done\n");
         let records = numbered(900, |n| format!(r#"{{"id":{n},"name":"item {n}"}},"#));
-        let hunk = |name: &str| format!("diff --git a/{name} b/{name}\n@@ -1 +1 @@\n{}", numbered(500, |n| format!("+    let x{n} = 1;")));
+        let hunk = |name: &str| {
+            format!("diff --git a/{name} b/{name}\n@@ -1 +1 @@\n{}", numbered(500, |n| format!("+    let x{n} = 1;")))
+        };
         for (output, kept, gone) in [
             (log, vec!["types\n  --> src/total.rs:9:4", "Done", " lines]"], vec!["\x1b", "2031"]),
-            (format!(r#"{{"items":[{records}0],"next":"page2"}}"#), vec![r#""name":"item 3"}"#, r#""next":"page2""#], vec!["item 450"]),
-            (["a.rs", "b.rs", "c.rs"].map(hunk).concat(), vec!["a/b.rs b/b.rs\n@@ -1 +1 @@\n+    let x0 = 1;\n", "a/c.rs"], vec!["x250 "]),
+            (
+                format!(r#"{{"items":[{records}0],"next":"page2"}}"#),
+                vec![r#""name":"item 3"}"#, r#""next":"page2""#],
+                vec!["item 450"],
+            ),
+            (
+                ["a.rs", "b.rs", "c.rs"].map(hunk).concat(),
+                vec!["a/b.rs b/b.rs\n@@ -1 +1 @@\n+    let x0 = 1;\n", "a/c.rs"],
+                vec!["x250 "],
+            ),
         ] {
             let excerpt = of(&output, 400, false).unwrap();
             assert!(count(&excerpt) <= 400 && count(&excerpt) > 100, "{excerpt}");
-            assert!(kept.iter().all(|text| excerpt.contains(text)) && !gone.iter().any(|text| excerpt.contains(text)), "{excerpt}");
+            assert!(
+                kept.iter().all(|text| excerpt.contains(text)) && !gone.iter().any(|text| excerpt.contains(text)),
+                "{excerpt}"
+            );
         }
     }
 

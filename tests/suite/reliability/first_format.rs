@@ -55,6 +55,19 @@ fn a_store_of_the_first_format_opens_whole() {
     assert_eq!(decision_kinds(&folder), DECISION_KINDS);
 }
 
+#[test]
+fn a_ledger_of_the_first_format_carries_into_the_next_summary() {
+    let folder = folder();
+    std::fs::copy(fixture(), folder.path("store.db")).unwrap();
+    let mut server = Server::in_folder(&folder);
+    let receipt = call(&mut server, "s", "compact", json!({"keepRecentTokens": 0}));
+    let summary = receipt["summary"].as_str().unwrap();
+    // These messages were compacted by the first version, so only its ledger can have brought them here.
+    for line in ["#1 user: Keep the orchard's book.", "#5 call: read graft_17.txt → done", "#21 user: note 16"] {
+        assert!(summary.contains(line), "{line} is not in {summary}");
+    }
+}
+
 fn decision_kinds(folder: &Folder) -> String {
     let sql = "SELECT group_concat(kind, ' ') FROM (SELECT DISTINCT kind FROM decisions ORDER BY kind)";
     database(folder).query_row(sql, [], |row| row.get(0)).unwrap()

@@ -200,11 +200,7 @@ impl<'a> Import<'a> {
         let is_setup_updated = store.head(self.key)? != head_before;
         let (model, last_seq, has_window) = self.with_session(store, |session, recorder| {
             recorder.finish(session)?;
-            Ok((
-                session.context.fixed.setup.model.clone(),
-                session.context.head.last_seq,
-                session.measures().1.is_ok(),
-            ))
+            Ok((session.context.fixed.setup.model.clone(), session.context.head.last_seq, session.measures().1.is_ok()))
         })?;
         if let Some(place) = &self.place {
             store.save_bookmark(self.key, first_line_hash, place)?;
