@@ -41,6 +41,8 @@ type AppendParams struct {
 	Model string `json:"model,omitzero"`
 	// That reply was cut short.
 	Aborted *bool `json:"aborted,omitzero"`
+	// The messages in the user's role are the host's own, so they are never taken for requests.
+	FromHost *bool `json:"fromHost,omitzero"`
 	// Makes a retry safe: the same key again stores nothing.
 	Key string `json:"key,omitzero"`
 	// Refuse with `conflict` unless this is the session's `lastSeq`.
@@ -132,6 +134,8 @@ type CallResult struct {
 type Capabilities struct {
 	// The host answers `summarizer.complete` with its own model.
 	Summarizer bool `json:"summarizer,omitzero"`
+	// The host answers `summarizer.send`, by posting a ready body to the provider of the session's model.
+	SummarizerSend bool `json:"summarizerSend,omitzero"`
 }
 
 type CompactParams struct {
@@ -705,6 +709,20 @@ type SessionEvent struct {
 	Type      SessionEventType `json:"type"`
 	// Ready to show to a person.
 	Text string `json:"text"`
+	// The model that was asked, or `client` for the host's.
+	Summarizer string `json:"summarizer,omitzero"`
+	// What its calls cost, if the provider reported that. A compaction that commits a draft repeats the draft's
+	// usage.
+	SummarizerUsage *SummarizerUsage `json:"summarizerUsage,omitzero"`
+	// Why the summariser failed.
+	Cause FailureCause `json:"cause,omitzero"`
+	// This and the fields after it come with `compactionFinished`, and are those of the compaction's receipt.
+	Trigger       Trigger       `json:"trigger,omitzero"`
+	Reason        string        `json:"reason,omitzero"`
+	SummarySource SummarySource `json:"summarySource,omitzero"`
+	TokensBefore  int           `json:"tokensBefore,omitzero"`
+	TokensAfter   int           `json:"tokensAfter,omitzero"`
+	FirstKeptSeq  int           `json:"firstKeptSeq,omitzero"`
 }
 
 type SessionEventType string
@@ -815,10 +833,34 @@ type SummarizerResult struct {
 	StopReason StopReason `json:"stopReason,omitzero"`
 }
 
+// The params of `summarizer.send`.
+type SummarizerSendParams struct {
+	SessionID string `json:"sessionId"`
+	// The `summarizerId` of the `context.fit` call that is waiting for this request.
+	SummarizerID string  `json:"summarizerId,omitzero"`
+	Purpose      Purpose `json:"purpose"`
+	Format       Format  `json:"format"`
+	// The body to post to the URL of the session's model, with the host's own credentials.
+	Request json.RawMessage `json:"request"`
+	// HTTP headers that the request needs, beside the host's own.
+	Headers map[string]string `json:"headers,omitzero"`
+	// Send `$/progress` with this token as bytes arrive, to renew the deadline.
+	ProgressToken string `json:"progressToken"`
+}
+
+// The provider's response, whatever its status.
+type SummarizerSendResult struct {
+	Status int `json:"status"`
+	// The whole body as text: JSON, server-sent events or lines of JSON.
+	Body string `json:"body"`
+}
+
 // What a summary cost, over all its calls.
 type SummarizerUsage struct {
-	InputTokens  int `json:"inputTokens"`
-	OutputTokens int `json:"outputTokens"`
+	InputTokens int `json:"inputTokens"`
+	// The part of the input that the provider read from its cache.
+	CachedInputTokens int `json:"cachedInputTokens"`
+	OutputTokens      int `json:"outputTokens"`
 }
 
 // Whether a `model` wrote the summary's narrative, or code built all of it.

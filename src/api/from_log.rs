@@ -38,8 +38,8 @@ impl From<log::InjectedFile> for api::InjectedFile {
 }
 
 impl From<log::SummarizerUsage> for api::SummarizerUsage {
-    fn from(log::SummarizerUsage { input_tokens, output_tokens }: log::SummarizerUsage) -> Self {
-        Self { input_tokens, output_tokens }
+    fn from(log::SummarizerUsage { input_tokens, cached_input_tokens, output_tokens }: log::SummarizerUsage) -> Self {
+        Self { input_tokens, cached_input_tokens, output_tokens }
     }
 }
 

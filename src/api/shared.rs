@@ -19,6 +19,8 @@ pub struct InjectedFile {
 #[serde(rename_all = "camelCase")]
 pub struct SummarizerUsage {
     pub input_tokens: u64,
+    /// The part of the input that the provider read from its cache.
+    pub cached_input_tokens: u64,
     pub output_tokens: u64,
 }
 

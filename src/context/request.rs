@@ -52,11 +52,15 @@ impl Options {
 
     /// Every context field of the request but its messages.
     pub fn request(&self, fixed: &Fixed) -> Raw {
-        let mut fields = fixed.fields.clone();
+        to_raw(&Value::Object(self.added_to(fixed.fields.clone(), fixed)))
+    }
+
+    /// Adds these options to the fields of a request that hold its system prompt and tools.
+    pub fn added_to(&self, mut fields: Map<String, Value>, fixed: &Fixed) -> Map<String, Value> {
         if let Some(marker) = self.fixed_marker {
             fixed.dialect().mark_fields(&mut fields, marker);
         }
         fields.extend(self.fields.clone());
-        to_raw(&Value::Object(fields))
+        fields
     }
 }

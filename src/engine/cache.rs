@@ -3,12 +3,14 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
+use indexmap::IndexMap;
 use lru::LruCache;
 use parking_lot::Mutex;
 use tokio::sync::{OwnedMutexGuard, watch};
 
 use super::{Engine, clock_ms};
 use crate::context::Context;
+use crate::message::json::Raw;
 use crate::policy::replies::LastPrompt;
 use crate::store::SessionKey;
 
@@ -47,8 +49,17 @@ pub(super) struct Cached {
 /// One operation's hold on a session.
 pub(super) struct Access {
     pub slot: Arc<Slot>,
+    pub lender: Option<Lender>,
     fixed_now_ms: Option<u64>,
     _place_in_queue: Option<OwnedMutexGuard<()>>,
+}
+
+/// A host's request whose model may write a summary, for as long as the host waits for this operation.
+pub(super) struct Lender {
+    /// The host's name for the request, which goes back to it with each `summarizer.send`.
+    pub id: String,
+    /// The request's top-level fields other than its messages.
+    pub fields: IndexMap<String, Raw>,
 }
 
 impl Access {
@@ -58,7 +69,7 @@ impl Access {
 
     /// The same session for work in the background, which holds up no change.
     pub fn detached(&self) -> Access {
-        Access { slot: self.slot.clone(), fixed_now_ms: self.fixed_now_ms, _place_in_queue: None }
+        Access { slot: self.slot.clone(), lender: None, fixed_now_ms: self.fixed_now_ms, _place_in_queue: None }
     }
 
     /// Lets reads pass this change while it waits for a model.
@@ -72,7 +83,7 @@ impl Engine {
     /// Waits for the session's earlier changes, and holds up its later ones.
     pub(super) async fn for_change(&self, session_id: &str, fixed_now_ms: Option<u64>) -> Access {
         let slot = self.slots.get(session_id);
-        Access { _place_in_queue: Some(slot.queue.clone().lock_owned().await), slot, fixed_now_ms }
+        Access { _place_in_queue: Some(slot.queue.clone().lock_owned().await), slot, lender: None, fixed_now_ms }
     }
 
     /// Waits for the session's earlier changes, unless one of them is waiting for a model.
@@ -84,7 +95,7 @@ impl Engine {
             place = slot.queue.clone().lock_owned() => Some(place),
             _ = stalled.wait_for(|&stalled| stalled) => None,
         };
-        Access { slot, fixed_now_ms, _place_in_queue: place }
+        Access { slot, lender: None, fixed_now_ms, _place_in_queue: place }
     }
 }
 

@@ -8,8 +8,8 @@ use tokio::time::Instant;
 use super::Engine;
 use super::cache::Access;
 use super::session::Session;
-use super::summary::PendingDraft;
-use crate::api::{self, CompactResult, Error, ErrorKind, Result, SessionEventType};
+use super::summary::{Assignment, PendingDraft};
+use crate::api::{self, CompactResult, Error, ErrorKind, Result, SessionEvent, SessionEventType};
 use crate::compaction::{Origin, Plan};
 use crate::config::Fallback;
 use crate::context::Rewriting;
@@ -18,7 +18,7 @@ use crate::policy::back_off::pausing_failure;
 use crate::policy::drafts::{self, Candidate, Choice};
 use crate::policy::{self, Prepared, StillTooLarge, Target};
 use crate::report::Breakdown;
-use crate::summarize::Summarizer;
+use crate::summarize::{Summarizer, Unwritten};
 use crate::text::thousands;
 use crate::threads::slow;
 
@@ -61,7 +61,8 @@ impl Engine {
             let title = if job.trigger == Trigger::Manual { "Compaction" } else { "Auto-compaction" };
             let (before, after) = (thousands(receipt.tokens_before), thousands(receipt.tokens_after));
             let text = format!("🧹 {title} complete: {before} → {after} tokens");
-            self.notify(&access.slot.name, SessionEventType::CompactionFinished, text);
+            let event = SessionEvent::new(&access.slot.name, SessionEventType::CompactionFinished, text);
+            self.host.notify(event.with_figures_of(&receipt));
         }
         Ok(receipt)
     }
@@ -93,7 +94,8 @@ impl Engine {
         summarizer: &Summarizer,
     ) -> Result<CompactResult> {
         let _reads_may_pass = access.stall();
-        let notify = |kind, text: &str| self.notify(&access.slot.name, kind, text);
+        let notify =
+            |kind, text: &str| self.host.notify(SessionEvent::new(&access.slot.name, kind, text).by(&summarizer.name));
         self.probe(&summarizer.model).await;
         let Some(claim) = self.claim(access, job.deadline).await? else {
             let late = "the summary that is being written was not ready by the deadline";
@@ -115,7 +117,7 @@ impl Engine {
             ScopeGuard::into_inner(on_cancel);
             match outcome {
                 Ok(draft) => fresh_draft = self.write(access, |session| session.log_draft(&pending, draft)).await?,
-                Err(failure) => return self.fall_back(access, job, failure).await,
+                Err(unwritten) => return self.fall_back(access, job, unwritten).await,
             }
         }
         let problem = "Another process kept changing the messages that were being summarised. Try again.";
@@ -123,7 +125,13 @@ impl Engine {
     }
 
     /// Logs a failure, and commits a digest if the settings and the cause allow it.
-    async fn fall_back(&self, access: &Access, job: &CompactionJob, failure: Failure) -> Result<CompactResult> {
+    async fn fall_back(
+        &self,
+        access: &Access,
+        job: &CompactionJob,
+        unwritten: impl Into<Unwritten>,
+    ) -> Result<CompactResult> {
+        let Unwritten { failure, usage } = unwritten.into();
         let error = summarizer_failed(&failure);
         let cause = failure.cause;
         tracing::warn!(
@@ -132,7 +140,9 @@ impl Engine {
             cause = cause.describe(),
             "the summariser failed"
         );
-        self.notify(&access.slot.name, SessionEventType::CompactionFailed, format!("⚠️ {}", error.message));
+        let event =
+            SessionEvent::new(&access.slot.name, SessionEventType::CompactionFailed, format!("⚠️ {}", error.message));
+        self.host.notify(event.by(&failure.summarizer).because_of(cause).costing(usage));
         self.write(access, |session| session.log(Decision::Failure(failure.clone()))).await?;
         self.go_without_summarizer(access, job, &failure).await
     }
@@ -212,9 +222,9 @@ impl CompactionJob {
                     Ok(limits) => limits,
                     Err(failure) => return Ok(Next::FallBack(failure)),
                 };
-                let mut pending = session.pending_draft(&target, &plan, base.as_deref(), self.trigger, limits)?;
-                pending.input.focus = self.focus.clone();
-                Ok(Next::Summarize(Box::new(pending)))
+                let (trigger, focus) = (self.trigger, self.focus.as_deref());
+                let assignment = Assignment { summarizer, limits, trigger, focus, base: base.as_deref() };
+                Ok(Next::Summarize(Box::new(session.pending_draft(&target, &plan, assignment)?)))
             }
         }
     }

@@ -19,9 +19,9 @@ use futures_util::FutureExt;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::api::{SessionEvent, SessionEventType};
+use crate::api::SessionEvent;
 use crate::config::Config;
-use crate::provider::ModelClient;
+use crate::provider::{ModelClient, Sender};
 use crate::store::Store;
 use crate::summarize;
 
@@ -34,8 +34,10 @@ pub trait Host: Send + Sync {
     /// The host's own model as a summariser, if it offers one. `model` is the one that the settings ask for.
     fn summarizer(&self, session_id: &str, model: Option<&str>) -> Option<Box<dyn ModelClient>>;
 
-    fn can_summarize(&self) -> bool {
-        self.summarizer("", None).is_some()
+    /// The host as the sender of ready requests to a session's own model: if it has offered that for all sessions, or
+    /// for one call under `summarizer_id`.
+    fn sender(&self, _session_id: &str, _summarizer_id: Option<&str>) -> Option<Box<dyn Sender>> {
+        None
     }
 
     fn notify(&self, event: SessionEvent);
@@ -113,10 +115,6 @@ impl Engine {
     /// Runs `work` in the background, until the engine stops.
     fn spawn(&self, work: impl Future<Output = ()> + Send + 'static) {
         self.background.spawn(self.stopping.clone().run_until_cancelled_owned(work));
-    }
-
-    fn notify(&self, session_id: &str, kind: SessionEventType, text: impl Into<String>) {
-        self.host.notify(SessionEvent { session_id: session_id.to_owned(), kind, text: text.into() });
     }
 }
 

@@ -4,15 +4,17 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
 use super::Engine;
-use super::cache::{Access, Cached};
+use super::cache::{Access, Cached, Lender};
 use crate::api::{Error, Result};
 use crate::context::{Budget, Context, Cursor, Fixed, Group, Meter, Rewriting, Window};
 use crate::log::{Compaction, Decision, Failure, FailureCause, Seq};
+use crate::message::json::Raw;
 use crate::models::{self, Limits, ModelName};
 use crate::policy::Situation;
 use crate::policy::replies::LastPrompt;
+use crate::provider::{Fields, Relay};
 use crate::store::{SessionKey, Transaction};
-use crate::summarize::{self, Summarizer};
+use crate::summarize::{self, HostModel, Summarizer};
 use crate::threads::slow_if;
 
 pub(super) struct Session<'a> {
@@ -22,6 +24,7 @@ pub(super) struct Session<'a> {
     pub key: SessionKey,
     pub context: &'a mut Context,
     pub last_prompt: &'a mut Option<LastPrompt>,
+    pub lender: Option<&'a Lender>,
     pub now_ms: u64,
 }
 
@@ -97,8 +100,16 @@ impl Engine {
         let earlier = cached.take();
         let key = store.find_session(name)?.ok_or_else(|| Error::session_not_found(name))?;
         let Cached { context, last_prompt, .. } = cached.insert(self.catch_up(store, key, earlier)?);
-        let outcome =
-            work(&mut Session { engine: self, store, name, key, context, last_prompt, now_ms: access.now_ms() });
+        let outcome = work(&mut Session {
+            engine: self,
+            store,
+            name,
+            key,
+            context,
+            last_prompt,
+            lender: access.lender.as_ref(),
+            now_ms: access.now_ms(),
+        });
         self.slots.weigh(&access.slot, Some(context));
         outcome
     }
@@ -176,13 +187,33 @@ impl Session<'_> {
 
     /// The summariser that is `wanted`, or else the one that the settings give. None means the digest.
     pub fn summarizer(&self, wanted: Option<&str>) -> std::result::Result<Option<Summarizer>, Failure> {
-        let from_host = |model: Option<&str>| self.engine.host.summarizer(self.name, model);
-        summarize::choose(&self.context.fixed, &self.engine.config, wanted, &from_host)
+        summarize::choose(&self.context.fixed, &self.engine.config, wanted, &|model| self.host_model(model))
+    }
+
+    /// The model that the host offers. A host that only sends our requests can reach no model but the session's own.
+    fn host_model(&self, asked: Option<&str>) -> Option<HostModel> {
+        let is_own = asked.is_none_or(|name| ModelName::parse(name).as_ref() == Ok(&self.context.fixed.model));
+        let completing =
+            || Some(HostModel { client: self.engine.host.summarizer(self.name, asked)?, lent_fields: None });
+        is_own.then(|| self.relayed_model()).flatten().or_else(completing)
+    }
+
+    fn relayed_model(&self) -> Option<HostModel> {
+        let fixed = &self.context.fixed;
+        let sender = self.engine.host.sender(self.name, self.lender.map(|lender| lender.id.as_str()))?;
+        // The host's JSON has only been checked for its syntax. A field that is nested too deeply to parse is left out.
+        let parse = |(name, json): (&String, &Raw)| Some((name.clone(), serde_json::from_str(json.get()).ok()?));
+        let lent_fields: Option<Fields> = self.lender.map(|lender| lender.fields.iter().filter_map(parse).collect());
+        let relay = Relay::new(sender, fixed.setup.format, fixed.model.clone(), lent_fields.clone())?;
+        Some(HostModel { client: Box::new(relay), lent_fields })
     }
 
     pub fn situation<'a>(&'a self, meter: &'a Meter, budget: &'a Budget) -> Situation<'a> {
-        let has_summarizer =
-            summarize::is_expected(&self.context.fixed, &self.engine.config, self.engine.host.can_summarize());
+        let (host, fixed) = (&self.engine.host, &self.context.fixed);
+        let can_send =
+            fixed.setup.format.api_name().is_some() && (self.lender.is_some() || host.sender("", None).is_some());
+        let host_offers = can_send || host.summarizer("", None).is_some();
+        let has_summarizer = summarize::is_expected(fixed, &self.engine.config, host_offers);
         Situation { context: self.context, meter, budget, now_ms: self.now_ms, has_summarizer }
     }
 

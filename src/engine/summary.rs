@@ -8,14 +8,14 @@ use tokio::time::Instant;
 use super::Engine;
 use super::cache::Access;
 use super::session::Session;
-use crate::api::{Result, SessionEventType};
+use crate::api::{Result, SessionEvent, SessionEventType};
 use crate::compaction::Plan;
 use crate::context::{Group, Groups};
-use crate::log::{Decision, DecisionNo, Draft, Failure, Trigger};
+use crate::log::{Decision, DecisionNo, Draft, Trigger};
 use crate::models::Limits;
 use crate::policy::Target;
 use crate::store::SessionKey;
-use crate::summarize::{Backlog, Summarizer, Summarizing, SummaryInput};
+use crate::summarize::{Backlog, Occasion, Summarizer, Summarizing, SummaryInput, Unwritten, outdates};
 
 /// A summariser's input, with the state of the log that it was taken from.
 pub(super) struct PendingDraft {
@@ -25,16 +25,28 @@ pub(super) struct PendingDraft {
     last_decision: DecisionNo,
 }
 
+/// A narrative that a summariser is to write.
+pub(super) struct Assignment<'a> {
+    pub summarizer: &'a Summarizer,
+    pub limits: Limits,
+    pub trigger: Trigger,
+    pub focus: Option<&'a str>,
+    /// The draft that it builds on.
+    pub base: Option<&'a Draft>,
+}
+
 impl Session<'_> {
-    pub fn pending_draft(
-        &self,
-        target: &Target,
-        plan: &Plan,
-        base: Option<&Draft>,
-        trigger: Trigger,
-        limits: Limits,
-    ) -> Result<PendingDraft> {
-        let input = SummaryInput::new(self.context, target, plan, base, trigger, |backlog| self.load_backlog(backlog))?;
+    pub fn pending_draft(&self, target: &Target, plan: &Plan, assignment: Assignment) -> Result<PendingDraft> {
+        let Assignment { summarizer, limits, trigger, focus, base } = assignment;
+        let context = &*self.context;
+        let mut input = SummaryInput::new(context, target, plan, base, trigger, |backlog| self.load_backlog(backlog))?;
+        input.focus = focus.map(str::to_owned);
+        // After an overflow the prompt may be too large whatever we count. A draft leaves little to read anyway.
+        if trigger != Trigger::Overflow && base.is_none() {
+            let (last_prompt, now_ms) = (*self.last_prompt, self.now_ms);
+            let occasion = Occasion { context, target, plan, summarizer, limits, last_prompt, now_ms };
+            input.cached_turn = occasion.cached_turn(&input);
+        }
         Ok(PendingDraft { input, limits, session: self.key, last_decision: self.context.head.last_decision })
     }
 
@@ -55,7 +67,7 @@ impl Session<'_> {
     /// Logs the draft, so that it is never paid for again, unless a message that it read has been taken back since.
     pub fn log_draft(&mut self, pending: &PendingDraft, draft: Draft) -> Result<Option<Arc<Draft>>> {
         let later = self.store.decisions_after(self.key, pending.last_decision, u64::MAX)?;
-        if self.key != pending.session || later.iter().any(|logged| pending.input.is_outdated_by(&logged.decision)) {
+        if self.key != pending.session || later.iter().any(|logged| outdates(&logged.decision, &draft.narrative)) {
             return Ok(None);
         }
         let draft = Arc::new(draft);
@@ -71,13 +83,14 @@ impl Engine {
         summarizer: &Summarizer,
         pending: &PendingDraft,
         deadline: Option<Instant>,
-    ) -> std::result::Result<Draft, Failure> {
+    ) -> std::result::Result<Draft, Unwritten> {
         let stated_limit = Mutex::new(None);
+        let progress = |text| SessionEvent::new(&access.slot.name, SessionEventType::CompactionProgress, text);
         let summarizing = Summarizing {
             summarizer,
             input: &pending.input,
             recent_notes: &self.recent_notes,
-            on_progress: &|text| self.notify(&access.slot.name, SessionEventType::CompactionProgress, text),
+            on_progress: &|text| self.host.notify(progress(text).by(&summarizer.name)),
             on_limit: &|limit| *stated_limit.lock() = Some(limit),
         };
         let outcome = summarizing.write(pending.limits, deadline).await;

@@ -272,7 +272,19 @@ pub struct Draft {
 #[serde(rename_all = "camelCase")]
 pub struct SummarizerUsage {
     pub input_tokens: u64,
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub cached_input_tokens: u64,
     pub output_tokens: u64,
+}
+
+impl SummarizerUsage {
+    pub fn plus(self, other: SummarizerUsage) -> SummarizerUsage {
+        SummarizerUsage {
+            input_tokens: self.input_tokens.saturating_add(other.input_tokens),
+            cached_input_tokens: self.cached_input_tokens.saturating_add(other.cached_input_tokens),
+            output_tokens: self.output_tokens.saturating_add(other.output_tokens),
+        }
+    }
 }
 
 /// What started a compaction.

@@ -9,6 +9,7 @@ use futures_util::stream::{self, BoxStream};
 use futures_util::{StreamExt, TryStreamExt};
 use reqwest::Response;
 use reqwest::header::CONTENT_TYPE;
+use serde::de::IgnoredAny;
 use sse_stream::SseByteStream;
 
 const MIB: usize = 1024 * 1024;
@@ -57,10 +58,25 @@ pub fn events(response: Response, line_delimited: bool) -> BoxStream<'static, io
     } else if is_one_body {
         stream::once(chunks.try_concat()).map(|body| text(body?)).boxed()
     } else {
-        let blocks = SseByteStream::new(chunks.map_ok(io::Cursor::new));
-        blocks.map_err(from_sse).try_filter_map(async |block| Ok(block.data)).boxed()
+        server_sent(chunks.boxed())
     };
     events.inspect(move |_| since_last_event.store(0, Relaxed)).boxed()
+}
+
+/// As [`events`], for a body that the host has read to its end. It comes without its content type.
+pub fn events_of_text(body: String) -> BoxStream<'static, io::Result<String>> {
+    if serde_json::from_str::<IgnoredAny>(&body).is_ok() {
+        return stream::iter([Ok(body)]).boxed();
+    }
+    let has_server_sent_events = body.lines().any(|line| line.starts_with("data:"));
+    // The blank line ends a last event whose own line breaks the host has trimmed.
+    let chunks = stream::iter([Ok((body + "\n\n").into_bytes())]).boxed();
+    if has_server_sent_events { server_sent(chunks) } else { lines(chunks) }
+}
+
+fn server_sent(chunks: BoxStream<'static, io::Result<Vec<u8>>>) -> BoxStream<'static, io::Result<String>> {
+    let blocks = SseByteStream::new(chunks.map_ok(io::Cursor::new));
+    blocks.map_err(from_sse).try_filter_map(async |block| Ok(block.data)).boxed()
 }
 
 fn lines(chunks: BoxStream<'static, io::Result<Vec<u8>>>) -> BoxStream<'static, io::Result<String>> {

@@ -6,16 +6,21 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::sync::{Notify, oneshot};
 
 use super::envelope;
 use super::outbox::Outbox;
-use crate::api::{SessionEvent, StopReason, SummarizerParams, SummarizerResult};
+use crate::api::{
+    Capabilities, SessionEvent, StopReason, SummarizerParams, SummarizerResult, SummarizerSendParams,
+    SummarizerSendResult,
+};
 use crate::engine::Host;
 use crate::models;
-use crate::provider::{CallError, Completion, ModelClient, Prompt};
+use crate::provider::{CallError, Completion, ModelClient, Prompt, RawResponse, ReadyRequest, Sender};
 
 type Outcome = Result<Box<RawValue>, Box<RawValue>>;
 
@@ -27,7 +32,8 @@ struct OpenCall {
 /// Our requests to the host. Each one's id is also its progress token.
 pub struct HostCalls {
     outbox: Arc<Outbox>,
-    pub can_summarize: AtomicBool,
+    can_complete: AtomicBool,
+    can_send: AtomicBool,
     made: AtomicU64,
     /// None once the host can no longer answer.
     open: Mutex<Option<HashMap<String, OpenCall>>>,
@@ -37,10 +43,16 @@ impl HostCalls {
     pub fn new(outbox: Arc<Outbox>) -> Arc<HostCalls> {
         Arc::new(HostCalls {
             outbox,
-            can_summarize: false.into(),
+            can_complete: false.into(),
+            can_send: false.into(),
             made: 0.into(),
             open: Mutex::new(Some(HashMap::new())),
         })
+    }
+
+    pub fn note_capabilities(&self, offered: &Capabilities) {
+        self.can_complete.store(offered.summarizer == Some(true), Relaxed);
+        self.can_send.store(offered.summarizer_send == Some(true), Relaxed);
     }
 
     /// A second answer, or one to a call that we gave up on, is ignored.
@@ -65,9 +77,28 @@ impl HostCalls {
         self.open.lock().as_mut()?.remove(id)
     }
 
-    async fn request(
+    /// Calls a method of the host. `shape` describes its result, for the error about an answer that is something else.
+    async fn call<P: Serialize, R: DeserializeOwned>(
         &self,
-        params: impl FnOnce(String) -> SummarizerParams,
+        method: &str,
+        params: impl FnOnce(String) -> P,
+        shape: &str,
+        on_progress: &(dyn Fn() + Send + Sync),
+    ) -> Result<R, CallError> {
+        let unexplained = |message| CallError { status: None, diagnosis: models::classify(None, &[], ""), message };
+        match self.request(method, params, on_progress).await {
+            None => Err(unexplained("the host closed the connection".to_owned())),
+            Some(Err(error)) => Err(providers_error(&error)),
+            Some(Ok(result)) => {
+                serde_json::from_str(result.get()).map_err(|_| unexplained(format!("the host's answer is not {shape}")))
+            }
+        }
+    }
+
+    async fn request<P: Serialize>(
+        &self,
+        method: &str,
+        params: impl FnOnce(String) -> P,
         on_progress: &(dyn Fn() + Send + Sync),
     ) -> Option<Outcome> {
         let id = format!("summarizer-{}", self.made.fetch_add(1, Relaxed) + 1);
@@ -78,7 +109,7 @@ impl HostCalls {
                 self.outbox.send(envelope::call(None, "$/cancelRequest", &json!({"id": id})));
             }
         });
-        self.outbox.send(envelope::call(Some(&id), "summarizer.complete", &params(id.clone())));
+        self.outbox.send(envelope::call(Some(&id), method, &params(id.clone())));
         loop {
             tokio::select! {
                 outcome = &mut answered => return outcome.ok(),
@@ -95,7 +126,16 @@ impl Host for Arc<HostCalls> {
             session_id: session_id.to_owned(),
             model: model.map(str::to_owned),
         };
-        self.can_summarize.load(Relaxed).then(|| Box::new(summarizer()) as _)
+        self.can_complete.load(Relaxed).then(|| Box::new(summarizer()) as _)
+    }
+
+    fn sender(&self, session_id: &str, summarizer_id: Option<&str>) -> Option<Box<dyn Sender>> {
+        let sender = || HostSender {
+            calls: self.clone(),
+            session_id: session_id.to_owned(),
+            summarizer_id: summarizer_id.map(str::to_owned),
+        };
+        (summarizer_id.is_some() || self.can_send.load(Relaxed)).then(|| Box::new(sender()) as _)
     }
 
     fn notify(&self, event: SessionEvent) {
@@ -124,23 +164,44 @@ impl ModelClient for HostSummarizer {
             max_tokens: prompt.max_tokens,
             progress_token,
         };
-        let unexplained = |message| CallError { status: None, diagnosis: models::classify(None, &[], ""), message };
         Box::pin(async move {
-            let outcome = self
-                .calls
-                .request(params, progress)
-                .await
-                .ok_or_else(|| unexplained("the host closed the connection".to_owned()))?;
-            let result =
-                serde_json::from_str::<SummarizerResult>(outcome.map_err(|error| providers_error(&error))?.get());
-            let result = result.map_err(|_| {
-                unexplained("the host's answer is not {text, stopReason?: \"stop\" | \"length\"}".to_owned())
-            })?;
+            let shape = r#"{text, stopReason?: "stop" | "length"}"#;
+            let result: SummarizerResult = self.calls.call("summarizer.complete", params, shape, progress).await?;
             Ok(Completion {
                 text: result.text,
                 cut_off: result.stop_reason == Some(StopReason::Length),
                 ..Completion::default()
             })
+        })
+    }
+}
+
+struct HostSender {
+    calls: Arc<HostCalls>,
+    session_id: String,
+    summarizer_id: Option<String>,
+}
+
+impl Sender for HostSender {
+    fn send<'a>(
+        &'a self,
+        request: ReadyRequest,
+        progress: &'a (dyn Fn() + Send + Sync),
+    ) -> BoxFuture<'a, Result<RawResponse, CallError>> {
+        let params = move |progress_token| SummarizerSendParams {
+            session_id: self.session_id.clone(),
+            summarizer_id: self.summarizer_id.clone(),
+            purpose: request.purpose,
+            format: request.format,
+            request: request.body,
+            headers: Some(request.headers).filter(|headers| !headers.is_empty()),
+            progress_token,
+        };
+        Box::pin(async move {
+            let shape = "{status, body}, with the body as a string";
+            let SummarizerSendResult { status, body } =
+                self.calls.call("summarizer.send", params, shape, progress).await?;
+            Ok(RawResponse { status, body })
         })
     }
 }

@@ -1,7 +1,6 @@
 //! The method table. Each row gives jsonrpsee its handler, and the OpenRPC document its entry.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
 
 use jsonrpsee::RpcModule;
 use schemars::JsonSchema;
@@ -59,10 +58,7 @@ pub fn fill(table: &mut impl Table) {
 }
 
 async fn initialize(services: Arc<Services>, params: InitializeParams) -> Result<InitializeResult> {
-    services
-        .host
-        .can_summarize
-        .store(params.capabilities.and_then(|offered| offered.summarizer) == Some(true), Relaxed);
+    services.host.note_capabilities(&params.capabilities.unwrap_or_default());
     tracing::debug!(client = params.client_info.map(|client| client.name), "initialized");
     let server_info = Program { name: "compactd".to_owned(), version: Some(env!("CARGO_PKG_VERSION").to_owned()) };
     Ok(InitializeResult { protocol_version: PROTOCOL_VERSION, server_info })

@@ -8,7 +8,10 @@ use serde_json::{Map, Value, json};
 
 use super::errors::CODES;
 use super::methods::{self, Services, Table};
-use crate::api::{self, ErrorKind, PROTOCOL_VERSION, SessionEvent, SummarizerParams, SummarizerResult};
+use crate::api::{
+    self, ErrorKind, PROTOCOL_VERSION, SessionEvent, SummarizerParams, SummarizerResult, SummarizerSendParams,
+    SummarizerSendResult,
+};
 
 const DEFINITIONS: &str = "/components/schemas";
 
@@ -30,10 +33,11 @@ pub fn document() -> Value {
         json!({"name": "shutdown", "summary": "Refuses all later requests.", "params": [], "result": null_result}),
         json!({"name": "exit", "summary": "Ends the process.", "params": []}),
         json!({"name": "$/cancelRequest", "summary": "Cancels a request that is still waiting.", "params": cancel_params}),
-        json!({"name": "$/progress", "summary": "Renews the deadline of a summarizer.complete.", "params": progress_params}),
+        json!({"name": "$/progress", "summary": "Renews the deadline of a summarizer.complete or summarizer.send.", "params": progress_params}),
     ]);
     let host_methods = json!([
         {"name": "summarizer.complete", "x-params": to_host.subschema_for::<SummarizerParams>(), "result": from_host.subschema_for::<SummarizerResult>()},
+        {"name": "summarizer.send", "x-params": to_host.subschema_for::<SummarizerSendParams>(), "result": from_host.subschema_for::<SummarizerSendResult>()},
         {"name": "session.event", "x-params": to_host.subschema_for::<SessionEvent>()},
     ]);
     // No params or result mention `ErrorKind`. Asking for its schema adds it to the definitions, for the clients.

@@ -1,5 +1,6 @@
 //! What a summariser is given to read.
 
+use super::cached_turn::CachedTurn;
 use super::chunks::{self, Block};
 use crate::compaction::Plan;
 use crate::config::CompactionSettings;
@@ -9,6 +10,10 @@ use crate::policy::Target;
 
 pub struct SummaryInput {
     pub blocks: Vec<Block>,
+    /// A cheaper way to ask, which is tried before the blocks are sent.
+    pub cached_turn: Option<CachedTurn>,
+    /// Later messages will follow the summary in the prompt.
+    pub has_tail: bool,
     pub focus: Option<String>,
     pub settings: CompactionSettings,
     /// The o200k tokens that the conversation has room for.
@@ -45,12 +50,16 @@ impl SummaryInput {
 
         let covered = plan.covered(context);
         let unread = &covered[covered.partition_point(|group| group.last_seq() < first_unread)..];
-        let live =
-            chunks::newest_within(unread, longest_part, if trigger == Trigger::Manual { u64::MAX } else { most });
+        let live = chunks::newest_within(
+            context,
+            unread,
+            longest_part,
+            if trigger == Trigger::Manual { u64::MAX } else { most },
+        );
         let live_tokens = live.iter().map(|block| block.tokens).sum();
         let room = if live.len() == unread.len() { most.saturating_sub(live_tokens) } else { 0 };
         let backlog = load_backlog(&Backlog { seqs: first_unread..=context.first_kept() - 1, most_tokens: room })?;
-        let mut blocks = chunks::newest_within(&backlog, longest_part, room);
+        let mut blocks = chunks::newest_within(context, &backlog, longest_part, room);
         blocks.extend(live);
 
         let first_block = blocks.first().map(|block| block.first_seq);
@@ -60,6 +69,8 @@ impl SummaryInput {
         blocks.splice(..0, earlier.map(|narrative| Block::earlier_summary(&narrative.text)));
         Ok(SummaryInput {
             blocks,
+            cached_turn: None,
+            has_tail: trigger != Trigger::Manual || plan.cut < context.groups().len(),
             focus: None,
             settings: context.fixed.settings.compaction.clone(),
             most_tokens: plan.allowance.narrative,
@@ -67,15 +78,15 @@ impl SummaryInput {
             usage: base.and_then(|draft| draft.usage),
         })
     }
+}
 
-    /// Whether a later decision takes back, or lets back in, a message that this input covers.
-    pub fn is_outdated_by(&self, decision: &Decision) -> bool {
-        let last_read = self.coverage.last_read;
-        match decision {
-            Decision::Mark { seqs, mark } => *mark != Mark::Pinned && seqs.iter().any(|&seq| seq <= last_read),
-            Decision::Rewind { to } => *to < last_read,
-            Decision::Compaction(compaction) => compaction.is_handoff(),
-            _ => false,
-        }
+/// Whether a later decision takes back, or lets back in, a message that the writer of a narrative has read.
+pub fn outdates(decision: &Decision, narrative: &Narrative) -> bool {
+    let last_read = narrative.last_read;
+    match decision {
+        Decision::Mark { seqs, mark } => *mark != Mark::Pinned && seqs.iter().any(|&seq| seq <= last_read),
+        Decision::Rewind { to } => *to < last_read,
+        Decision::Compaction(compaction) => compaction.is_handoff(),
+        _ => false,
     }
 }

@@ -1,6 +1,7 @@
 //! Has a model write a summary's narrative: chooses the model, builds its input, calls it, and audits its answer.
 
 mod audit;
+mod cached_turn;
 mod call;
 mod chunks;
 mod condense;
@@ -10,7 +11,8 @@ mod prompts;
 mod summarizer;
 mod thinking;
 
-pub use condense::{RecentNotes, Summarizing};
-pub use input::{Backlog, SummaryInput};
+pub use cached_turn::Occasion;
+pub use condense::{RecentNotes, Summarizing, Unwritten};
+pub use input::{Backlog, SummaryInput, outdates};
 pub use memory_notes::take_memory_notes;
-pub use summarizer::{CLIENT, DIGEST, Summarizer, choose, endpoint, is_expected};
+pub use summarizer::{CLIENT, DIGEST, HostModel, Summarizer, choose, endpoint, is_expected};

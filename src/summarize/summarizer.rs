@@ -4,7 +4,7 @@ use crate::config::Config;
 use crate::context::Fixed;
 use crate::log::{Failure, FailureCause};
 use crate::models::ModelName;
-use crate::provider::{Endpoint, ModelClient};
+use crate::provider::{Endpoint, Fields, ModelClient};
 
 /// The names that stand for no model, and for the host's own.
 pub const DIGEST: &str = "digest";
@@ -21,6 +21,14 @@ pub struct Summarizer {
     pub is_local: bool,
     /// It is at another provider than the conversation, which has not seen the credentials in it.
     pub is_elsewhere: bool,
+    /// The fields of the host's request, if the host has lent its model for only as long as it waits for that request.
+    pub lent_fields: Option<Fields>,
+}
+
+/// A model that the host offers.
+pub struct HostModel {
+    pub client: Box<dyn ModelClient>,
+    pub lent_fields: Option<Fields>,
 }
 
 impl Summarizer {
@@ -30,7 +38,7 @@ impl Summarizer {
 }
 
 /// Asks the host for its own model, or for the one that is named. Gives nothing if the host has not offered any.
-type FromHost<'a> = &'a dyn Fn(Option<&str>) -> Option<Box<dyn ModelClient>>;
+type FromHost<'a> = &'a dyn Fn(Option<&str>) -> Option<HostModel>;
 
 /// The summariser that is `wanted`, or else the one that the settings give. None means the digest.
 pub fn choose(
@@ -40,7 +48,7 @@ pub fn choose(
     from_host: FromHost,
 ) -> Result<Option<Summarizer>, Failure> {
     let hosts = |asked: Option<&str>| {
-        let client = from_host(asked)?;
+        let HostModel { client, lent_fields } = from_host(asked)?;
         let model = asked.and_then(|name| ModelName::parse(name).ok()).unwrap_or_else(|| fixed.model.clone());
         // An alias that only the host can read may stand for a model anywhere.
         let is_alias = asked.is_some_and(|name| ModelName::parse(name).is_err());
@@ -52,6 +60,7 @@ pub fn choose(
             model,
             client,
             is_host: true,
+            lent_fields,
         })
     };
     let unusable = |name: &str, message: String| Failure {
@@ -103,6 +112,7 @@ fn at_endpoint(fixed: &Fixed, model: &ModelName, endpoint: Endpoint) -> Summariz
         is_elsewhere: model.provider != fixed.model.provider,
         client: Box::new(endpoint),
         is_host: false,
+        lent_fields: None,
     }
 }
 

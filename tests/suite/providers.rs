@@ -23,7 +23,7 @@ fn endpoint_of(mock: &MockProvider) -> Endpoint {
 
 fn prompt(text: &str) -> Prompt {
     let system = "Use these headings:\n## Goal\n## Next".into();
-    Prompt { purpose: Purpose::Summary, system, text: text.into(), max_tokens: 100, window: 2000 }
+    Prompt { purpose: Purpose::Summary, system, text: text.into(), max_tokens: 100, window: 2000, conversation: None }
 }
 
 fn run<T>(future: impl Future<Output = T>) -> T {

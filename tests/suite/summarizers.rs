@@ -41,6 +41,102 @@ fn each_provider_reads_everything_in_chunks_that_fit_its_window() {
     }
 }
 
+const FORMATS: [(Kind, &str); 5] = [
+    (Kind::OpenAiChat, "openai-chat"),
+    (Kind::OpenAiResponses, "openai-responses"),
+    (Kind::Anthropic, "anthropic"),
+    (Kind::Gemini, "gemini"),
+    (Kind::Ollama, "ollama"),
+];
+
+/// Has a conversation of ten turns with the mock's model, in which each prompt is assembled before its reply comes.
+fn converse(server: &mut Server, mock: &MockProvider, format: &str) {
+    let message = |role: &str, text: String| match format {
+        "gemini" => json!({"role": role.replace("assistant", "model"), "parts": [{"text": text}]}),
+        _ => json!({"role": role, "content": text}),
+    };
+    let setup = json!({"sessionId": "s", "format": format, "model": mock.model(), "contextWindow": 32000, "system": "Be brief."});
+    server.call("session.open", setup);
+    for turn in 1..=10 {
+        server.call(
+            "session.append",
+            json!({"sessionId": "s", "messages": [message("user", format!("Request {turn}"))]}),
+        );
+        server.call("context.assemble", json!({"sessionId": "s"}));
+        let answer = message("assistant", format!("{}and so ends answer {turn}.", "word ".repeat(400)));
+        server.call("session.append", json!({"sessionId": "s", "messages": [answer]}));
+    }
+}
+
+fn compact_params() -> Value {
+    json!({"sessionId": "s", "keepRecentTokens": 500})
+}
+
+#[test]
+fn the_sessions_own_endpoint_is_asked_on_its_cached_prompt_only_in_the_sessions_format() {
+    let mismatch = [(Kind::Anthropic, "openai-chat", false)];
+    for (kind, format, is_cached) in FORMATS.map(|(kind, format)| (kind, format, true)).into_iter().chain(mismatch) {
+        let mock = MockProvider::start(kind);
+        let folder = Folder::new(&json!({"models": {"providers": mock.providers()}}));
+        let mut server = Server::in_folder(&folder);
+        converse(&mut server, &mock, format);
+        assert_eq!(server.call("compact", compact_params())["summarySource"], "model", "{kind:?}");
+        let [request] = &mock.requests()[..] else { panic!("{kind:?} was not asked exactly once") };
+        assert_eq!(request.text.starts_with("Be brief.\nRequest 1\n"), is_cached, "{kind:?}");
+        assert_eq!(request.text.contains("<transcript>"), !is_cached, "{kind:?}");
+    }
+}
+
+#[test]
+fn a_host_posts_our_body_and_we_read_the_response_whole_or_streamed() {
+    for ((kind, format), streams) in FORMATS.into_iter().flat_map(|pair| [(pair, true), (pair, false)]) {
+        let mock = MockProvider::start(kind);
+        let mut server = Server::new();
+        server.call("initialize", json!({"capabilities": {"summarizerSend": true}}));
+        converse(&mut server, &mock, format);
+        // The model answers the cached turn with something else, so that the transcript is sent too.
+        mock.script([Reply::text("Let me look at the files first.")]);
+        let compaction = server.send("compact", compact_params());
+        let receipt = loop {
+            let mut message = server.receive();
+            if message["method"] == "summarizer.send" {
+                let request = &mut message["params"]["request"];
+                if kind != Kind::Gemini {
+                    request["stream"] = streams.into();
+                }
+                let (status, body) = mock.post(request, streams);
+                let result = json!({"status": status, "body": body});
+                server.send_line(&json!({"jsonrpc": "2.0", "id": message["id"], "result": result}).to_string());
+            } else if message["id"] == compaction {
+                break message;
+            }
+        };
+        let case = format!("{kind:?}, streaming {streams}: {receipt}");
+        assert!(receipt["result"]["summary"].as_str().is_some_and(|text| text.contains("The work went on")), "{case}");
+        let billed: Vec<u64> = mock.requests().iter().map(|request| request.tokens).collect();
+        assert_eq!(billed.len(), 2, "{case}");
+        assert_eq!(receipt["result"]["summarizerUsage"]["inputTokens"], billed.iter().sum::<u64>(), "{case}");
+    }
+}
+
+#[test]
+fn signed_reasoning_that_a_setting_of_the_host_brought_about_is_not_sent_back() {
+    let mock = MockProvider::start(Kind::Anthropic);
+    Player::new().set("providers", mock.providers()).set("model", mock.model()).play(
+        "config {models: {providers: '{{providers}}'}}
+        with {sessionId: 's', nowMs: 0}
+        > session.open {format: 'anthropic', model: '{{model}}'}
+        > session.append {messages: [{role: 'user', content: 'Read every file'}]}
+        repeat 6
+        > context.assemble
+        include claude-call
+        end
+        > compact {keepRecentTokens: 0}
+        < {summarySource: 'model'}",
+    );
+    assert!(mock.requests().iter().all(|request| !request.body.to_string().contains("sealed-")));
+}
+
 #[test]
 fn an_overflow_is_retried_smaller_and_never_unchanged() {
     for kind in [Kind::OpenAiChat, Kind::OpenAiResponses, Kind::Anthropic, Kind::Gemini] {

@@ -312,6 +312,10 @@ export interface Capabilities {
    * The host answers `summarizer.complete` with its own model.
    */
   summarizer?: boolean | null;
+  /**
+   * The host answers `summarizer.send`, by posting a ready body to the provider of the session's model.
+   */
+  summarizerSend?: boolean | null;
 }
 export interface InitializeResult {
   protocolVersion: number;
@@ -424,6 +428,10 @@ export interface AppendParams {
    * That reply was cut short.
    */
   aborted?: boolean | null;
+  /**
+   * The messages in the user's role are the host's own, so they are never taken for requests.
+   */
+  fromHost?: boolean | null;
   /**
    * Makes a retry safe: the same key again stores nothing.
    */
@@ -723,6 +731,10 @@ export interface Event {
  */
 export interface SummarizerUsage {
   inputTokens: number;
+  /**
+   * The part of the input that the provider read from its cache.
+   */
+  cachedInputTokens: number;
   outputTokens: number;
 }
 export interface RecoverParams {
@@ -1169,6 +1181,27 @@ export interface SessionEvent {
    * Ready to show to a person.
    */
   text: string;
+  /**
+   * The model that was asked, or `client` for the host's.
+   */
+  summarizer?: string | null;
+  /**
+   * What its calls cost, if the provider reported that. A compaction that commits a draft repeats the draft's usage.
+   */
+  summarizerUsage?: SummarizerUsage | null;
+  /**
+   * Why the summariser failed.
+   */
+  cause?: FailureCause | null;
+  /**
+   * This and the fields after it come with `compactionFinished`, and are those of the compaction's receipt.
+   */
+  trigger?: Trigger | null;
+  reason?: string | null;
+  summarySource?: SummarySource | null;
+  tokensBefore?: number | null;
+  tokensAfter?: number | null;
+  firstKeptSeq?: number | null;
 }
 export interface SummarizerParams {
   sessionId: string;
@@ -1188,4 +1221,40 @@ export interface SummarizerParams {
 export interface SummarizerResult {
   text: string;
   stopReason?: StopReason | null;
+}
+/**
+ * The params of `summarizer.send`.
+ */
+export interface SummarizerSendParams {
+  sessionId: string;
+  /**
+   * The `summarizerId` of the `context.fit` call that is waiting for this request.
+   */
+  summarizerId?: string | null;
+  purpose: Purpose;
+  format: Format;
+  /**
+   * The body to post to the URL of the session's model, with the host's own credentials.
+   */
+  request: unknown;
+  /**
+   * HTTP headers that the request needs, beside the host's own.
+   */
+  headers?: {
+    [k: string]: string;
+  } | null;
+  /**
+   * Send `$/progress` with this token as bytes arrive, to renew the deadline.
+   */
+  progressToken: string;
+}
+/**
+ * The provider's response, whatever its status.
+ */
+export interface SummarizerSendResult {
+  status: number;
+  /**
+   * The whole body as text: JSON, server-sent events or lines of JSON.
+   */
+  body: string;
 }

@@ -5,17 +5,17 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use tokio::time::Instant;
 
-use crate::api::{Result, SessionEventType};
+use crate::api::{Result, SessionEvent, SessionEventType};
 use crate::context::{Budget, Meter};
 use crate::engine::Engine;
 use crate::engine::cache::Access;
 use crate::engine::claim::Claim;
 use crate::engine::session::Session;
-use crate::engine::summary::PendingDraft;
+use crate::engine::summary::{Assignment, PendingDraft};
 use crate::log::{Decision, Failure, Trigger};
 use crate::models::Limits;
 use crate::policy::{Target, drafts};
-use crate::summarize::Summarizer;
+use crate::summarize::{Summarizer, Unwritten};
 use crate::threads::slow;
 
 impl Engine {
@@ -37,7 +37,8 @@ impl Engine {
             .compaction
             .ahead
             .unwrap_or(!summarizer.is_local && self.is_likely_to_stay(access));
-        if !is_wanted || access.slot.drafting.swap(true, Relaxed) {
+        // A model that is lent for one call cannot be reached once that call has returned.
+        if !is_wanted || summarizer.lent_fields.is_some() || access.slot.drafting.swap(true, Relaxed) {
             return;
         }
         let (engine, access, budget) = (self.clone(), access.detached(), *budget);
@@ -55,39 +56,51 @@ impl Engine {
         let Some(claim) = self.claim(access, Some(Instant::now())).await? else { return Ok(()) };
         let limits = match self.read(access, |session| Ok(session.limits_of(summarizer))).await? {
             Ok(limits) => limits,
-            Err(failure) => return self.give_up_draft(access, claim, failure).await,
+            Err(failure) => return self.give_up_draft(access, claim, failure.into()).await,
         };
-        let Some(pending) = self.read(access, |session| pending_draft(session, budget, limits)).await? else {
+        let Some(pending) = self.read(access, |session| pending_draft(session, summarizer, budget, limits)).await?
+        else {
             return Ok(());
         };
         let draft = match claim.renewed_during(self.write_draft(access, summarizer, &pending, None)).await {
             Ok(draft) => draft,
-            Err(failure) => return self.give_up_draft(access, claim, failure).await,
+            Err(unwritten) => return self.give_up_draft(access, claim, unwritten).await,
         };
-        if self.write(access, |session| session.log_draft(&pending, draft)).await?.is_some() {
+        if let Some(draft) = self.write(access, |session| session.log_draft(&pending, draft)).await? {
             claim.release().await;
-            self.notify(&access.slot.name, SessionEventType::DraftReady, "🧹 The next summary is ready");
+            let event =
+                SessionEvent::new(&access.slot.name, SessionEventType::DraftReady, "🧹 The next summary is ready");
+            self.host.notify(event.by(&draft.summarizer).costing(draft.usage));
         }
         Ok(())
     }
 
     /// The claim is released before the host is told, so that its next request finds the session free.
-    async fn give_up_draft(&self, access: &Access, claim: Claim, failure: Failure) -> Result<()> {
+    async fn give_up_draft(&self, access: &Access, claim: Claim, unwritten: Unwritten) -> Result<()> {
+        let Unwritten { failure, usage } = unwritten;
         let Failure { summarizer, cause, message, .. } = &failure;
         let text = format!("⚠️ {summarizer} could not prepare the next summary ({}): {message}", cause.describe());
+        let event = SessionEvent::new(&access.slot.name, SessionEventType::CompactionFailed, text);
+        let event = event.by(summarizer).because_of(*cause).costing(usage);
         self.write(access, |session| session.log(Decision::Failure(Failure { background: true, ..failure }))).await?;
         claim.release().await;
-        self.notify(&access.slot.name, SessionEventType::CompactionFailed, text);
+        self.host.notify(event);
         Ok(())
     }
 }
 
 /// The session may have changed since the task was started, so this asks again whether a draft is due.
-fn pending_draft(session: &Session, budget: Budget, limits: Limits) -> Result<Option<PendingDraft>> {
+fn pending_draft(
+    session: &Session,
+    summarizer: &Summarizer,
+    budget: Budget,
+    limits: Limits,
+) -> Result<Option<PendingDraft>> {
     let (meter, _) = session.measures();
     let situation = session.situation(&meter, &budget);
     let target = Target::new(session.context, meter, budget);
     let plan = drafts::plan_ahead(&situation, &target).filter(|_| drafts::is_due_ahead(&situation));
     let base = session.context.since_compaction.draft.as_deref();
-    plan.map(|plan| session.pending_draft(&target, &plan, base, Trigger::Threshold, limits)).transpose()
+    let assignment = Assignment { summarizer, limits, trigger: Trigger::Threshold, focus: None, base };
+    plan.map(|plan| session.pending_draft(&target, &plan, assignment)).transpose()
 }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::api::{Result, SessionEventType};
+use crate::api::{Result, SessionEvent, SessionEventType};
 use crate::context::{Context, FlushState};
 use crate::engine::Engine;
 use crate::engine::cache::Access;
@@ -48,16 +48,15 @@ impl Engine {
     }
 
     pub(in crate::engine) async fn run_memory_flush(self: Arc<Self>, flush: MemoryFlush) {
-        let text = match slow(self.flush(&flush)).await {
-            Ok(None) => return,
-            Ok(Some(text)) => text,
-            Err(error) => format!("⚠️ The memory flush failed: {error}"),
-        };
-        self.notify(&flush.access.slot.name, SessionEventType::MemoryFlush, text);
+        match slow(self.flush(&flush)).await {
+            Ok(None) => {}
+            Ok(Some(event)) => self.host.notify(event),
+            Err(error) => self.host.notify(flush.event(format!("⚠️ The memory flush failed: {error}"))),
+        }
     }
 
     /// Returns what to tell the host, or nothing if another process has started this flush meanwhile.
-    async fn flush(self: &Arc<Self>, flush: &MemoryFlush) -> Result<Option<String>> {
+    async fn flush(self: &Arc<Self>, flush: &MemoryFlush) -> Result<Option<SessionEvent>> {
         let MemoryFlush { access, summarizer, context, folder } = flush;
         self.probe(&summarizer.model).await;
         let cycle = context.summary.as_ref().map(|summary| summary.no);
@@ -74,10 +73,11 @@ impl Engine {
             Ok(Some((session.window_of(&context.fixed.model)?.limits.input, session.limits_of(summarizer))))
         };
         let Some((window, limits)) = self.write(access, start).await? else { return Ok(None) };
-        let notes = match limits {
+        let (notes, usage) = match limits {
             Ok(limits) => take_memory_notes(summarizer, limits, context, window).await,
-            Err(failure) => Err(failure),
+            Err(failure) => (Err(failure), None),
         };
+        let cause = notes.as_ref().err().map(|failure| failure.cause.into());
         let text = match notes {
             Err(Failure { summarizer, cause, message, .. }) => {
                 format!("⚠️ The memory flush by {summarizer} failed ({}): {message}", cause.describe())
@@ -89,17 +89,25 @@ impl Engine {
             },
         };
         self.write(access, |session| session.log(entry(false))).await?;
-        Ok(Some(text))
+        Ok(Some(SessionEvent { cause, ..flush.event(text).costing(usage) }))
     }
 }
 
 impl MemoryFlush {
+    fn event(&self, text: String) -> SessionEvent {
+        SessionEvent::new(&self.access.slot.name, SessionEventType::MemoryFlush, text).by(&self.summarizer.name)
+    }
+
     /// Nothing if the session takes no notes, or this process is taking them already.
     fn new(access: &Access, session: &Session) -> Option<MemoryFlush> {
         let fixed = &session.context.fixed;
         let settings = &fixed.settings.compaction.memory_flush;
         let folder = fixed.setup.memory_dir.clone().filter(|_| settings.enabled)?;
         let summarizer = session.summarizer(settings.model.as_deref()).ok()??;
+        // A model that is lent for one call cannot be reached once that call has returned.
+        if summarizer.lent_fields.is_some() {
+            return None;
+        }
         let is_running = access.slot.flushing.swap(true, Relaxed);
         (!is_running).then(|| MemoryFlush {
             access: access.detached(),

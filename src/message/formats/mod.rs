@@ -41,6 +41,18 @@ impl Format {
             Format::Ollama => &ollama::Ollama,
         }
     }
+
+    /// The config's name for the HTTP API that takes these messages. A library's own format has none.
+    pub fn api_name(self) -> Option<&'static str> {
+        match self {
+            Format::OpenaiChat => Some("openai-completions"),
+            Format::Anthropic => Some("anthropic-messages"),
+            Format::OpenaiResponses => Some("openai-responses"),
+            Format::Gemini => Some("google-generative-ai"),
+            Format::Ollama => Some("ollama"),
+            Format::Pi | Format::AiSdk => None,
+        }
+    }
 }
 
 impl fmt::Display for Format {

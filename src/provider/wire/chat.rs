@@ -2,27 +2,29 @@
 
 use serde_json::{Value, json};
 
-use super::{Endpoint, Prompt, Reply, Request, chat_messages};
+use super::{Prompt, Reply, Route, has_content};
 use crate::models::{Vendor, traits};
 
-pub fn request(endpoint: &Endpoint, prompt: &Prompt) -> Request {
-    let url = endpoint.url("/v1", "chat/completions");
-    let is = |provider: &str, host| endpoint.model.canonical_provider() == provider || url.host_str() == Some(host);
+/// The older and the newer name of the limit on the output.
+const ALLOWANCE_NAMES: [&str; 2] = ["max_tokens", "max_completion_tokens"];
+
+pub fn add_settings(body: &mut Value, route: &Route, prompt: &Prompt) {
+    let is = |provider: &str, host| route.model.canonical_provider() == provider || route.host_name == Some(host);
     let openrouter = is("openrouter", "openrouter.ai");
-    let mut body = json!({"model": endpoint.model.id, "messages": chat_messages(prompt), "stream": true});
 
     // OpenAI's reasoning models refuse the older name, and many other servers know no other.
-    let openai = traits(&endpoint.model).vendor == Vendor::OpenAi && !openrouter && !endpoint.model.is_local_server();
-    body[if openai { "max_completion_tokens" } else { "max_tokens" }] = prompt.max_tokens.into();
+    let openai = traits(route.model).vendor == Vendor::OpenAi && !openrouter && !route.model.is_local_server();
+    let is_used_by_host = |name: &&str| route.lent.and_then(|lent| lent.get(*name)).is_some_and(Value::is_number);
+    let name = ALLOWANCE_NAMES.into_iter().find(is_used_by_host).unwrap_or(ALLOWANCE_NAMES[usize::from(openai)]);
+    body[name] = prompt.max_tokens.into();
     // Mistral reports usage unasked, and refuses fields that it does not know.
-    if !is("mistral", "api.mistral.ai") {
+    if body["stream"] == true && !is("mistral", "api.mistral.ai") {
         body["stream_options"] = json!({"include_usage": true});
     }
     // OpenRouter would drop the middle of a prompt that a small model cannot take.
     if openrouter {
         body["plugins"] = json!([{"id": "context-compression", "enabled": false}]);
     }
-    Request { url, header: None, body }
 }
 
 pub fn read(event: &Value, reply: &mut Reply) {
@@ -40,6 +42,8 @@ pub fn read(event: &Value, reply: &mut Reply) {
     for field in ["reasoning", "reasoning_content", "reasoning_details"] {
         reply.note_output(&delta[field]);
     }
+    reply.called_tool |= has_content(&delta["tool_calls"]);
+    reply.note_cached(&event["usage"]["prompt_tokens_details"]["cached_tokens"]);
     reply.note_stop(&choice["finish_reason"]);
     reply.note_usage(event["usage"]["prompt_tokens"].as_u64(), event["usage"]["completion_tokens"].as_u64());
 }

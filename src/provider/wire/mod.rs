@@ -1,17 +1,27 @@
 //! The wire APIs, a file each: how a prompt is written, and how the answer's events are read.
 //!
-//! No request carries a sampling or thinking setting, since there is none that every model accepts.
+//! We add no sampling or thinking setting to a request, since there is none that every model accepts.
 
 mod anthropic;
 mod chat;
 mod gemini;
+mod inspect;
 mod ollama;
 mod responses;
 
 use reqwest::Url;
 use serde_json::{Value, json};
 
-use super::{Endpoint, Prompt};
+use super::{Endpoint, Fields, Prompt};
+use crate::message::Format;
+use crate::models::{ModelName, Vendor, traits};
+pub use inspect::{can_answer_in_prose, output_allowance};
+
+/// The fields of a host's request that have to agree with the URL that it posts to. If it has none of these, neither
+/// has ours.
+const TIED_TO_THE_URL: [&str; 3] = ["model", "stream", "anthropic_version"];
+/// The fields of a host's request that say where and how its data may be processed.
+const TERMS_OF_USE: [&str; 5] = ["provider", "inference_geo", "safetySettings", "safety_settings", "keep_alive"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Api {
@@ -39,6 +49,11 @@ impl Api {
         })
     }
 
+    /// The API that takes messages of this format, if any does.
+    pub fn of(format: Format) -> Option<Api> {
+        Api::named(format.api_name()?).ok()
+    }
+
     /// The header that carries the key, and what comes before the key in it.
     pub fn key_header(self) -> (&'static str, &'static str) {
         match self {
@@ -48,14 +63,54 @@ impl Api {
         }
     }
 
-    pub fn request(self, endpoint: &Endpoint, prompt: &Prompt) -> Request {
+    /// A header that the API requires, beside the key.
+    pub fn version_header(self) -> Option<(&'static str, &'static str)> {
+        (self == Api::Anthropic).then_some(("anthropic-version", "2023-06-01"))
+    }
+
+    pub fn url(self, endpoint: &Endpoint) -> Url {
         match self {
-            Api::Chat => chat::request(endpoint, prompt),
-            Api::Responses => responses::request(endpoint, prompt),
-            Api::Anthropic => anthropic::request(endpoint, prompt),
-            Api::Gemini => gemini::request(endpoint, prompt),
-            Api::Ollama => ollama::request(endpoint, prompt),
+            Api::Chat => endpoint.url("/v1", "chat/completions"),
+            Api::Responses => endpoint.url("/v1", "responses"),
+            Api::Anthropic => endpoint.root_url("v1/messages"),
+            Api::Gemini => gemini::url(endpoint),
+            Api::Ollama => endpoint.root_url("api/chat"),
         }
+    }
+
+    pub fn body(self, route: &Route, prompt: &Prompt) -> Value {
+        let mut body = match (&prompt.conversation, self) {
+            (Some(conversation), _) => Value::Object(conversation.body.clone()),
+            (None, Api::Chat | Api::Ollama) => json!({"messages": chat_messages(prompt)}),
+            (None, Api::Responses) => responses::plain_body(prompt),
+            (None, Api::Anthropic) => anthropic::plain_body(prompt),
+            (None, Api::Gemini) => gemini::plain_body(prompt),
+        };
+        match route.lent {
+            Some(lent) => {
+                for (name, value) in
+                    TIED_TO_THE_URL.iter().chain(&TERMS_OF_USE).filter_map(|name| lent.get_key_value(*name))
+                {
+                    body[name] = value.clone();
+                }
+            }
+            // Gemini takes the model and the choice to stream from the URL.
+            None if self == Api::Gemini => {}
+            None => (body["model"], body["stream"]) = (route.model.id.as_str().into(), true.into()),
+        }
+        // OpenAI keeps its cache when tools are forbidden. Claude would not, so it is only told so in words.
+        let is_openais = matches!(self, Api::Chat | Api::Responses) && traits(route.model).vendor == Vendor::OpenAi;
+        if is_openais && has_content(&body["tools"]) {
+            body["tool_choice"] = "none".into();
+        }
+        match self {
+            Api::Chat => chat::add_settings(&mut body, route, prompt),
+            Api::Responses => responses::add_settings(&mut body, prompt),
+            Api::Anthropic => body["max_tokens"] = prompt.max_tokens.into(),
+            Api::Gemini => gemini::add_settings(&mut body, prompt),
+            Api::Ollama => ollama::add_settings(&mut body, prompt),
+        }
+        body
     }
 
     /// Adds one event to the reply.
@@ -70,11 +125,13 @@ impl Api {
     }
 }
 
-pub struct Request {
-    pub url: Url,
-    /// A header that the API requires, beside the key.
-    pub header: Option<(&'static str, &'static str)>,
-    pub body: Value,
+/// Where a request goes.
+pub struct Route<'a> {
+    pub model: &'a ModelName,
+    /// The server's name, if we send the request ourselves.
+    pub host_name: Option<&'a str>,
+    /// The fields of the host's own request, if ours goes to the same URL.
+    pub lent: Option<&'a Fields>,
 }
 
 /// An answer, as far as it has come.
@@ -84,7 +141,10 @@ pub struct Reply {
     pub stop: Option<Stop>,
     /// The model declined in words, which may still end with an ordinary stop.
     pub refused: bool,
+    /// The model called a tool, which some APIs also end with an ordinary stop.
+    pub called_tool: bool,
     pub input_tokens: Option<u64>,
+    pub cached_tokens: Option<u64>,
     pub output_tokens: Option<u64>,
     /// The last event brought output.
     pub progressed: bool,
@@ -117,6 +177,22 @@ impl Reply {
         self.input_tokens = input.or(self.input_tokens);
         self.output_tokens = output.or(self.output_tokens);
     }
+
+    fn note_cached(&mut self, tokens: &Value) {
+        self.cached_tokens = self.cached_tokens.max(tokens.as_u64());
+    }
+}
+
+fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Makes `body[name]` an object, unless it is one already, and returns it.
+fn object_at<'a>(body: &'a mut Value, name: &str) -> &'a mut Value {
+    if !body[name].is_object() {
+        body[name] = json!({});
+    }
+    &mut body[name]
 }
 
 fn has_content(value: &Value) -> bool {

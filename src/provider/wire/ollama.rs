@@ -1,25 +1,20 @@
 //! Ollama's native chat: the only one of its APIs that takes a window, and that can be told not to cut a prompt.
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
-use super::{Endpoint, Prompt, Reply, Request, chat_messages};
+use super::{Prompt, Reply, has_content, object_at};
 
-pub fn request(endpoint: &Endpoint, prompt: &Prompt) -> Request {
-    let body = json!({
-        "model": endpoint.model.id,
-        "messages": chat_messages(prompt),
-        "options": {"num_ctx": prompt.window, "num_predict": prompt.max_tokens},
-        // By default it drops input without a word: before it answers, and again when the answer fills the window.
-        "truncate": false,
-        "shift": false,
-        "stream": true,
-    });
-    Request { url: endpoint.root_url("api/chat"), header: None, body }
+pub fn add_settings(body: &mut Value, prompt: &Prompt) {
+    let options = object_at(body, "options");
+    (options["num_ctx"], options["num_predict"]) = (prompt.window.into(), prompt.max_tokens.into());
+    // By default Ollama drops input without an error: before it answers, and again when the answer fills the window.
+    (body["truncate"], body["shift"]) = (false.into(), false.into());
 }
 
 pub fn read(event: &Value, reply: &mut Reply) {
     reply.add_text(&event["message"]["content"]);
     reply.note_output(&event["message"]["thinking"]);
+    reply.called_tool |= has_content(&event["message"]["tool_calls"]);
     reply.note_stop(&event["done_reason"]);
     reply.note_usage(event["prompt_eval_count"].as_u64(), event["eval_count"].as_u64());
     reply.ended = event["done"] == true;

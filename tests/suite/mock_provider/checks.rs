@@ -51,7 +51,9 @@ fn check_settings(kind: Kind, request: &Request) -> Result<(), String> {
     // The hosted APIs refuse what they do not know, and their reasoning models refuse sampling settings.
     let accepted = match kind {
         Kind::OpenAiChat => "model messages tools tool_choice max_completion_tokens stream stream_options store",
-        Kind::OpenAiResponses => "model instructions input tools max_output_tokens stream store context_management",
+        Kind::OpenAiResponses => {
+            "model instructions input tools tool_choice max_output_tokens stream store context_management"
+        }
         Kind::Anthropic => "model max_tokens system messages tools stream cache_control context_management",
         Kind::Gemini => "systemInstruction contents tools generationConfig",
         _ => "",

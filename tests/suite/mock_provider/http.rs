@@ -12,7 +12,7 @@ pub struct Message {
     pub body: Vec<u8>,
 }
 
-/// Reads a request, or a response that has a length.
+/// Reads a request or a response.
 pub fn read(stream: &TcpStream) -> io::Result<Message> {
     let mut reader = BufReader::new(stream);
     let head: Vec<String> = (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
@@ -22,6 +22,16 @@ pub fn read(stream: &TcpStream) -> io::Result<Message> {
         .collect();
     let mut body = vec![0; headers.get("content-length").map_or(0, |length| length.parse().unwrap())];
     reader.read_exact(&mut body)?;
+    let mut has_more_chunks = headers.contains_key("transfer-encoding");
+    while has_more_chunks {
+        let mut size = String::new();
+        reader.read_line(&mut size)?;
+        let size = usize::from_str_radix(size.trim(), 16).map_err(io::Error::other)?;
+        let mut chunk = vec![0; size + "\r\n".len()];
+        reader.read_exact(&mut chunk)?;
+        body.extend(&chunk[..size]);
+        has_more_chunks = size > 0;
+    }
     Ok(Message { first_line: first_line.split(' ').map(String::from).collect(), headers, body })
 }
 

@@ -205,8 +205,13 @@ impl MockProvider {
 
     /// Sends a body as a host would, with the right path and key, and returns the status and the body.
     pub fn send(&self, body: &Value) -> (u16, String) {
+        self.post(body, false)
+    }
+
+    /// As [`Self::send`], to the path for a stream if `streaming`. Only Gemini has one of its own.
+    pub fn post(&self, body: &Value, streaming: bool) -> (u16, String) {
         let kind = self.state().kind;
-        http::post(self.address, &kind.completion_path(false), &kind.required_headers(), body)
+        http::post(self.address, &kind.completion_path(streaming), &kind.required_headers(), body)
     }
 
     /// The requests for a completion so far, refused ones too.

@@ -7,6 +7,7 @@
 ---@field cursor? string The prompt behind that reply. By default the last one assembled.
 ---@field model? string The model behind that reply. By default the session's.
 ---@field aborted? boolean That reply was cut short.
+---@field fromHost? boolean The messages in the user's role are the host's own, so they are never taken for requests.
 ---@field key? string Makes a retry safe: the same key again stores nothing.
 ---@field expectLastSeq? integer Refuse with `conflict` unless this is the session's `lastSeq`.
 ---@field nowMs? integer
@@ -59,6 +60,7 @@
 
 ---@class compactd.Capabilities
 ---@field summarizer? boolean The host answers `summarizer.complete` with its own model.
+---@field summarizerSend? boolean The host answers `summarizer.send`, by posting a ready body to the provider of the session's model.
 
 ---@class compactd.CompactParams
 ---@field sessionId? string
@@ -391,6 +393,15 @@
 ---@field sessionId string
 ---@field type compactd.SessionEventType
 ---@field text string Ready to show to a person.
+---@field summarizer? string The model that was asked, or `client` for the host's.
+---@field summarizerUsage? compactd.SummarizerUsage What its calls cost, if the provider reported that. A compaction that commits a draft repeats the draft's usage.
+---@field cause? compactd.FailureCause Why the summariser failed.
+---@field trigger? compactd.Trigger This and the fields after it come with `compactionFinished`, and are those of the compaction's receipt.
+---@field reason? string
+---@field summarySource? compactd.SummarySource
+---@field tokensBefore? integer
+---@field tokensAfter? integer
+---@field firstKeptSeq? integer
 
 ---@alias compactd.SessionEventType "compactionStarted"|"compactionProgress"|"compactionFinished"|"compactionFailed"|"draftReady"|"memoryFlush"
 
@@ -464,9 +475,25 @@
 ---@field text string
 ---@field stopReason? compactd.StopReason
 
+--- The params of `summarizer.send`.
+---@class compactd.SummarizerSendParams
+---@field sessionId? string
+---@field summarizerId? string The `summarizerId` of the `context.fit` call that is waiting for this request.
+---@field purpose compactd.Purpose
+---@field format compactd.Format
+---@field request any The body to post to the URL of the session's model, with the host's own credentials.
+---@field headers? table<string, string> HTTP headers that the request needs, beside the host's own.
+---@field progressToken string Send `$/progress` with this token as bytes arrive, to renew the deadline.
+
+--- The provider's response, whatever its status.
+---@class compactd.SummarizerSendResult
+---@field status integer
+---@field body string The whole body as text: JSON, server-sent events or lines of JSON.
+
 --- What a summary cost, over all its calls.
 ---@class compactd.SummarizerUsage
 ---@field inputTokens integer
+---@field cachedInputTokens integer The part of the input that the provider read from its cache.
 ---@field outputTokens integer
 
 --- Whether a `model` wrote the summary's narrative, or code built all of it.

@@ -69,6 +69,8 @@ class SummarizerUsage(TypedDict):
     """What a summary cost, over all its calls."""
 
     inputTokens: int
+    #: The part of the input that the provider read from its cache.
+    cachedInputTokens: int
     outputTokens: int
 
 
@@ -121,6 +123,8 @@ class CallResult(TypedDict):
 class Capabilities(TypedDict):
     #: The host answers `summarizer.complete` with its own model.
     summarizer: NotRequired[bool | None]
+    #: The host answers `summarizer.send`, by posting a ready body to the provider of the session's model.
+    summarizerSend: NotRequired[bool | None]
 
 
 class CompactResult(TypedDict):
@@ -495,6 +499,20 @@ class SessionEvent(TypedDict):
     type: SessionEventType
     #: Ready to show to a person.
     text: str
+    #: The model that was asked, or `client` for the host's.
+    summarizer: NotRequired[str | None]
+    #: What its calls cost, if the provider reported that. A compaction that commits a draft repeats the draft's
+    #: usage.
+    summarizerUsage: NotRequired[SummarizerUsage | None]
+    #: Why the summariser failed.
+    cause: NotRequired[FailureCause | None]
+    #: This and the fields after it come with `compactionFinished`, and are those of the compaction's receipt.
+    trigger: NotRequired[Trigger | None]
+    reason: NotRequired[str | None]
+    summarySource: NotRequired[SummarySource | None]
+    tokensBefore: NotRequired[int | None]
+    tokensAfter: NotRequired[int | None]
+    firstKeptSeq: NotRequired[int | None]
 
 
 #: Who said how large the window is: the `host`, the `config`, the `catalogue`, the local `server` that loaded
@@ -554,6 +572,30 @@ class SummarizerResult(TypedDict):
     stopReason: NotRequired[StopReason | None]
 
 
+class SummarizerSendParams(TypedDict):
+    """The params of `summarizer.send`."""
+
+    sessionId: str
+    #: The `summarizerId` of the `context.fit` call that is waiting for this request.
+    summarizerId: NotRequired[str | None]
+    purpose: Purpose
+    format: Format
+    #: The body to post to the URL of the session's model, with the host's own credentials.
+    request: Any
+    #: HTTP headers that the request needs, beside the host's own.
+    headers: NotRequired[dict[str, str] | None]
+    #: Send `$/progress` with this token as bytes arrive, to renew the deadline.
+    progressToken: str
+
+
+class SummarizerSendResult(TypedDict):
+    """The provider's response, whatever its status."""
+
+    status: int
+    #: The whole body as text: JSON, server-sent events or lines of JSON.
+    body: str
+
+
 class SyncResult(TypedDict):
     #: How many messages were already stored.
     matched: int
@@ -607,6 +649,8 @@ class AppendOptions(TypedDict):
     model: NotRequired[str | None]
     #: That reply was cut short.
     aborted: NotRequired[bool | None]
+    #: The messages in the user's role are the host's own, so they are never taken for requests.
+    from_host: NotRequired[bool | None]
     #: Makes a retry safe: the same key again stores nothing.
     key: NotRequired[str | None]
     #: Refuse with `conflict` unless this is the session's `lastSeq`.

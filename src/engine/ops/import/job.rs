@@ -184,7 +184,10 @@ impl<'a> Import<'a> {
             unloaded => unloaded.insert(self.engine.load(store, self.key, None)?),
         };
         let (engine, name, key, now_ms) = (self.engine, &self.result.session_id, self.key, self.recorder.time_ms);
-        work(&mut Session { engine, store, name, key, context, last_prompt: &mut None, now_ms }, &mut self.recorder)
+        work(
+            &mut Session { engine, store, name, key, context, last_prompt: &mut None, lender: None, now_ms },
+            &mut self.recorder,
+        )
     }
 
     /// Makes the last changes to the session, and gives a new one its name. Loading it proves that it opens.
