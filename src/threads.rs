@@ -5,7 +5,7 @@
 
 use std::cell::Cell;
 use std::future::poll_fn;
-use std::pin::pin;
+use std::pin::Pin;
 
 use tokio::runtime::{Handle, RuntimeFlavor};
 
@@ -19,7 +19,19 @@ pub fn reserve_for_reading() {
 }
 
 /// Runs `work` on a thread that nobody else is waiting for: neither the one that reads requests, nor a tokio worker.
-pub async fn slow<T>(work: impl Future<Output = T>) -> T {
+pub fn slow<T>(work: impl Future<Output = T>) -> impl Future<Output = T> {
+    slow_if(true, work)
+}
+
+/// Runs `work` as [`slow`] does if `is_slow`, and otherwise right here.
+pub fn slow_if<T>(is_slow: bool, work: impl Future<Output = T>) -> impl Future<Output = T> {
+    // Without the box, each of these calls would hold several copies of the work's state, and nested ones would overflow
+    // the stack.
+    let work = Box::pin(work);
+    async move { if is_slow { elsewhere(work).await } else { work.await } }
+}
+
+async fn elsewhere<T>(mut work: Pin<Box<impl Future<Output = T>>>) -> T {
     while READS_REQUESTS.get() {
         tokio::task::yield_now().await;
     }
@@ -27,11 +39,5 @@ pub async fn slow<T>(work: impl Future<Output = T>) -> T {
     if Handle::current().runtime_flavor() != RuntimeFlavor::MultiThread {
         return work.await;
     }
-    let mut work = pin!(work);
     poll_fn(|task| tokio::task::block_in_place(|| work.as_mut().poll(task))).await
-}
-
-/// Runs `work` as [`slow`] does if `is_slow`, and otherwise right here.
-pub async fn slow_if<T>(is_slow: bool, work: impl Future<Output = T>) -> T {
-    if is_slow { slow(work).await } else { work.await }
 }

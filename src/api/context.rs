@@ -7,13 +7,23 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_with::skip_serializing_none;
 
-use super::{RewriteCause, Seq, SummarizerUsage, SummarySource, Trigger};
+use super::{
+    Addition, AppendResult, HostsList, RewriteCause, Seq, SummarizerUsage, SummarySource, SyncResult, Trigger,
+};
 use crate::message::json::Raw;
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct AssembleParams {
     pub session_id: String,
+    /// Messages to store first, as `session.append` would.
+    pub append: Option<Addition>,
+    /// The host's whole history, to store first as `session.sync` would. The prompt is then for this very list.
+    pub sync: Option<HostsList>,
+    /// Another model than the session's, as `provider/id`, for this call only.
+    pub model: Option<String>,
+    /// Another window than the model's usual one, for this call only.
+    pub context_window: Option<u64>,
     /// The cursor of the prompt that the host holds, to get only what is new.
     pub since: Option<String>,
     /// Messages that are counted and placed last, for this call only.
@@ -44,6 +54,10 @@ pub struct AssembleResult {
     pub budget: Budget,
     pub events: Vec<Event>,
     pub warnings: Vec<String>,
+    /// Present if `append` was given.
+    pub appended: Option<AppendResult>,
+    /// Present if `sync` was given.
+    pub synced: Option<SyncResult>,
 }
 
 /// The size of a whole request.

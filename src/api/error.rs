@@ -19,6 +19,7 @@ pub enum ErrorKind {
     SummarizerFailed,
     TooLarge,
     StoreFailed,
+    ProviderRefused,
 }
 
 #[derive(Debug, Clone, thiserror::Error)]

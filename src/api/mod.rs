@@ -2,6 +2,7 @@
 
 mod context;
 mod error;
+mod fit;
 mod from_log;
 mod history;
 mod lifecycle;
@@ -16,6 +17,7 @@ use serde::Deserialize;
 
 pub use context::*;
 pub use error::*;
+pub use fit::*;
 pub use history::*;
 pub use lifecycle::*;
 pub use recovery::*;

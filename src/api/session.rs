@@ -105,6 +105,27 @@ pub struct AppendParams {
     pub now_ms: Option<u64>,
 }
 
+/// The params of `session.append`, inside those of another method.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct Addition {
+    pub messages: Vec<Box<RawValue>>,
+    pub usage: Option<Value>,
+    pub cursor: Option<String>,
+    pub model: Option<String>,
+    pub aborted: Option<bool>,
+    pub from_host: Option<bool>,
+    pub key: Option<String>,
+    pub expect_last_seq: Option<Seq>,
+}
+
+impl From<AppendParams> for Addition {
+    fn from(params: AppendParams) -> Addition {
+        let AppendParams { messages, usage, cursor, model, aborted, from_host, key, expect_last_seq, .. } = params;
+        Addition { messages, usage, cursor, model, aborted, from_host, key, expect_last_seq }
+    }
+}
+
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct AppendResult {
@@ -123,6 +144,14 @@ pub struct SyncParams {
     /// The provider's own usage object for the last reply in `messages`, if that is new.
     pub usage: Option<Value>,
     pub now_ms: Option<u64>,
+}
+
+/// The params of `session.sync`, inside those of another method.
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct HostsList {
+    pub messages: Vec<Box<RawValue>>,
+    pub usage: Option<Value>,
 }
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]
@@ -153,6 +182,25 @@ pub struct RewindResult {
     /// Rewound messages keep their numbers, so the next one gets the seq after this.
     pub last_seq: Seq,
     pub pending: Pending,
+}
+
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct ForkParams {
+    pub session_id: String,
+    /// The last message that the branch shares, or 0 for none. By default the newest.
+    pub seq: Option<Seq>,
+    /// Without one, an id is made.
+    pub new_session_id: Option<String>,
+    pub now_ms: Option<u64>,
+}
+
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ForkResult {
+    /// The branch.
+    pub session_id: String,
+    pub last_seq: Seq,
 }
 
 #[derive(Debug, Default, Deserialize, JsonSchema)]

@@ -5,7 +5,9 @@ use crate::message::Kind;
 
 /// The tags around a program's text, and the voice in which it is worth keeping, if any. Text in any other tag is the
 /// user's, since some programs wrap the request itself.
-const TAGS: [(&str, Option<Voice>); 23] = [
+const TAGS: [(&str, Option<Voice>); 24] = [
+    // A summary of ours comes back as a message if a host keeps it for longer than the store keeps its session.
+    ("conversation-summary", Some(Voice::Instruction)),
     ("user_instructions", Some(Voice::Instruction)),
     ("skill", Some(Voice::Notice)),
     ("task-notification", Some(Voice::Notice)),

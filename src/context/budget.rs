@@ -37,8 +37,7 @@ impl Window {
             .or(listed.map(|limits| Window { limits, source: WindowSource::Catalogue }));
         let candidates = [stated, loaded.map(of(WindowSource::Server)), learned.map(of(WindowSource::Error))];
         candidates.into_iter().flatten().min_by_key(|window| window.limits.input).ok_or_else(|| {
-            let advice =
-                "Pass `contextWindow` to session.open, or list the model under `models.providers` in the config";
+            let advice = "Pass `contextWindow`, or list the model under `models.providers` in the config";
             Error::new(ErrorKind::UnknownWindow, format!("The context window of {model} is not known. {advice}."))
         })
     }

@@ -33,6 +33,8 @@ pub struct Fixed {
     pub cache_marker: Option<CacheMarker>,
     /// The system prompt, where the format makes it a message.
     pub system_message: Option<Raw>,
+    /// The messages of the setup's `opening`.
+    pub opening: Vec<Raw>,
     /// The system prompt and tools, where they are fields of the request.
     pub fields: Map<String, Value>,
     pub hash: u32,
@@ -64,6 +66,7 @@ impl Fixed {
             framing: Framing::of(&traits, format),
             cache_marker: None,
             system_message: None,
+            opening: Vec::new(),
             fields: Map::new(),
             hash: 0,
             system_size: Size::default(),
@@ -74,6 +77,7 @@ impl Fixed {
         };
         fixed.cache_marker = breakpoints::marker_for(&fixed);
         fixed.add_system().map_err(|problem| Error::invalid_param("system", problem))?;
+        fixed.add_opening();
         fixed.add_tools().map_err(|problem| Error::invalid_param("tools", problem))?;
         if fixed.strips_cache_markers() {
             fixed.fields.values_mut().for_each(strip_cache_markers);
@@ -81,7 +85,8 @@ impl Fixed {
             let tools_by_name = fixed.fields.get_mut("tools").and_then(Value::as_object_mut);
             tools_by_name.into_iter().flat_map(Map::values_mut).for_each(strip_cache_markers);
         }
-        let shown = serde_json::to_vec(&(&fixed.system_message, &fixed.fields)).expect("JSON serialises");
+        let mut shown = serde_json::to_vec(&(&fixed.system_message, &fixed.fields)).expect("JSON serialises");
+        shown.extend(fixed.opening.iter().flat_map(|message| message.get().bytes()));
         fixed.hash = xxh3_64(&shown) as u32;
         fixed.size = fixed.system_size
             + fixed.files.iter().map(|file| Size::of_text(file.tokens)).sum()
@@ -97,6 +102,12 @@ impl Fixed {
     /// stored messages would pile up.
     pub fn strips_cache_markers(&self) -> bool {
         self.cache_marker.is_some() && self.traits.vendor != Vendor::OpenAi
+    }
+
+    /// Whether reasoning that was signed under an `earlier` setup is still accepted. One vendor's signatures mean nothing
+    /// to another, and some models accept one only after the very prompt that it was written for.
+    pub fn keeps_signatures_of(&self, earlier: &Fixed) -> bool {
+        !earlier.traits.binds_reasoning && !self.traits.binds_reasoning && self.traits.vendor == earlier.traits.vendor
     }
 
     pub fn media_tokens(&self, part: &Part) -> u64 {
@@ -160,6 +171,16 @@ impl Fixed {
             _ => {}
         }
         Ok(())
+    }
+
+    fn add_opening(&mut self) {
+        for mut message in self.setup.opening.clone().unwrap_or_default() {
+            if self.strips_cache_markers() {
+                strip_cache_markers(&mut message);
+            }
+            self.system_size += Size::of_text(system_tokens(&message)) + Size::of_framing(self.framing.message);
+            self.opening.push(to_raw(&message));
+        }
     }
 
     fn inject_files(&mut self) -> String {

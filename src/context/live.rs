@@ -158,6 +158,21 @@ impl Context {
         context
     }
 
+    /// The context as another model sees it. The signatures that this model would refuse are out of its view.
+    pub fn for_model(&self, fixed: Arc<Fixed>) -> Context {
+        let mut context = Context { fixed, ..self.clone() };
+        if context.fixed.model != self.fixed.model
+            && !context.fixed.keeps_signatures_of(&self.fixed)
+            && let Decision::Rewrite(rewrite) =
+                self.rewrite(Rewriting::inside_assemble(RewriteCause::Setup).with(SignedReasoning::Drop))
+        {
+            // It has no number, since it is not in the log.
+            context.rewrites.push((0, self.head.last_seq, rewrite));
+        }
+        context.rebuild();
+        context
+    }
+
     pub fn next_entry(&self, decision: Decision, time_ms: u64) -> Logged {
         Logged { no: self.head.last_decision + 1, after_seq: self.head.last_seq, time_ms, decision }
     }
@@ -279,17 +294,7 @@ impl Context {
         let leading = self.groups.list[..self.leading_groups()].iter().take_while(may_lead).count();
         let summary_at = self.groups.list[..leading].partition_point(|group| group.first_seq() < first_kept);
         if first <= summary_at || first < leading {
-            self.view = View::new(self.fixed.traits.keeps_old_reasoning);
-            if let Some(json) = self.fixed.system_message.clone() {
-                self.view.push(Item {
-                    json,
-                    role: Role::System,
-                    portions: Vec::new(),
-                    opens_turn: false,
-                    is_cut_short: false,
-                    placement: Placement::ByRole,
-                });
-            }
+            self.view = self.view_of_setup();
         } else {
             self.view.truncate_to_group(first);
         }
@@ -311,6 +316,7 @@ impl Context {
             let recall = self.recalls.get(&group.first_seq()).filter(|recall| !recall.passages.is_empty());
             let mut items = match recall {
                 _ if group.first_seq() < hidden => Vec::new(),
+                _ if index < leading && self.fixed.setup.opening.is_some() && !group.carries_state() => Vec::new(),
                 Some(recall) => renderer.after_recall(recall, group, previous),
                 None => renderer.group(group, previous),
             };
@@ -324,6 +330,27 @@ impl Context {
             }
             self.view.push_group(items);
         }
+    }
+
+    /// A view with only the system messages that the setup has.
+    fn view_of_setup(&self) -> View {
+        let mut view = View::new(self.fixed.traits.keeps_old_reasoning);
+        for json in self.fixed.system_message.iter().chain(&self.fixed.opening) {
+            let item = Item {
+                json: json.clone(),
+                role: Role::System,
+                portions: Vec::new(),
+                opens_turn: false,
+                is_cut_short: false,
+                placement: Placement::ByRole,
+            };
+            let last = view.items().last().filter(|_| self.rules().takes_one_system_message);
+            match last.and_then(|last| message::join_texts(self.fixed.dialect(), &last.json, json)) {
+                Some(joined) => view.join_to_last(item, joined),
+                None => view.push(item),
+            }
+        }
+        view
     }
 
     fn summary_item(&self) -> Option<Item> {

@@ -50,6 +50,12 @@ impl Options {
         hasher.finish() as u32
     }
 
+    /// The fields that ask the provider to compact or clear on its side.
+    pub fn server_edits(fixed: &Fixed, budget: &Budget) -> RequestOptions {
+        let Options { fields, headers, .. } = Options::new(fixed, budget, &Breakpoints::default());
+        RequestOptions { fields, headers }
+    }
+
     /// Every context field of the request but its messages.
     pub fn request(&self, fixed: &Fixed) -> Raw {
         to_raw(&Value::Object(self.added_to(fixed.fields.clone(), fixed)))

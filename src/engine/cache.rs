@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedMutexGuard, watch};
 
 use super::{Engine, clock_ms};
-use crate::context::Context;
+use crate::context::{Context, Fixed};
 use crate::message::json::Raw;
 use crate::policy::replies::LastPrompt;
 use crate::store::SessionKey;
@@ -50,6 +50,8 @@ pub(super) struct Cached {
 pub(super) struct Access {
     pub slot: Arc<Slot>,
     pub lender: Option<Lender>,
+    /// The setup that this operation sees in place of the session's own.
+    pub other_model: Option<Arc<Fixed>>,
     fixed_now_ms: Option<u64>,
     _place_in_queue: Option<OwnedMutexGuard<()>>,
 }
@@ -69,7 +71,13 @@ impl Access {
 
     /// The same session for work in the background, which holds up no change.
     pub fn detached(&self) -> Access {
-        Access { slot: self.slot.clone(), lender: None, fixed_now_ms: self.fixed_now_ms, _place_in_queue: None }
+        Access {
+            slot: self.slot.clone(),
+            lender: None,
+            other_model: None,
+            fixed_now_ms: self.fixed_now_ms,
+            _place_in_queue: None,
+        }
     }
 
     /// Lets reads pass this change while it waits for a model.
@@ -83,7 +91,13 @@ impl Engine {
     /// Waits for the session's earlier changes, and holds up its later ones.
     pub(super) async fn for_change(&self, session_id: &str, fixed_now_ms: Option<u64>) -> Access {
         let slot = self.slots.get(session_id);
-        Access { _place_in_queue: Some(slot.queue.clone().lock_owned().await), slot, lender: None, fixed_now_ms }
+        Access {
+            _place_in_queue: Some(slot.queue.clone().lock_owned().await),
+            slot,
+            lender: None,
+            other_model: None,
+            fixed_now_ms,
+        }
     }
 
     /// Waits for the session's earlier changes, unless one of them is waiting for a model.
@@ -95,7 +109,7 @@ impl Engine {
             place = slot.queue.clone().lock_owned() => Some(place),
             _ = stalled.wait_for(|&stalled| stalled) => None,
         };
-        Access { slot, lender: None, fixed_now_ms, _place_in_queue: place }
+        Access { slot, lender: None, other_model: None, fixed_now_ms, _place_in_queue: place }
     }
 }
 
@@ -111,7 +125,7 @@ impl Default for Slots {
 }
 
 impl Slots {
-    fn get(&self, name: &str) -> Arc<Slot> {
+    pub fn get(&self, name: &str) -> Arc<Slot> {
         tracing::Span::current().record("session", name);
         let mut by_name = self.by_name.lock();
         let new = || {

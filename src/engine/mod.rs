@@ -5,6 +5,8 @@ mod background;
 mod cache;
 mod claim;
 mod compaction;
+mod content_hashes;
+mod matching;
 mod ops;
 mod probes;
 mod session;
@@ -49,6 +51,7 @@ pub struct Engine {
     config: Config,
     host: Arc<dyn Host>,
     slots: cache::Slots,
+    content_hashes: content_hashes::ContentHashes,
     windows: probes::LoadedWindows,
     recent_notes: summarize::RecentNotes,
     background: TaskTracker,
@@ -68,6 +71,7 @@ impl Engine {
             config,
             host,
             slots: cache::Slots::default(),
+            content_hashes: content_hashes::ContentHashes::default(),
             windows: probes::LoadedWindows::default(),
             recent_notes: summarize::RecentNotes::default(),
             background,

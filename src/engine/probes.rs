@@ -42,19 +42,19 @@ impl Engine {
         Ok(())
     }
 
-    /// Waits for a model's first probe. Later ones run in the background.
     pub(super) async fn probe(self: &Arc<Self>, model: &ModelName) {
+        self.probe_at(model, || summarize::endpoint(&self.config, model)?.ok().filter(Endpoint::can_probe)).await;
+    }
+
+    /// Waits for a model's first probe. Later ones run in the background.
+    pub(super) async fn probe_at(self: &Arc<Self>, model: &ModelName, endpoint: impl FnOnce() -> Option<Endpoint>) {
         let known = self.windows.0.lock().get(&model.to_string()).copied();
         if known
             .is_some_and(|(window, asked)| asked.elapsed() < if window.is_some() { ANSWER_LIFE } else { SILENCE_LIFE })
         {
             return;
         }
-        let Some(endpoint) =
-            summarize::endpoint(&self.config, model).and_then(|endpoint| endpoint.ok()).filter(Endpoint::can_probe)
-        else {
-            return;
-        };
+        let Some(endpoint) = endpoint() else { return };
         if known.is_none() {
             return self.windows.set(model, endpoint.loaded_window().await);
         }

@@ -100,12 +100,15 @@ impl Engine {
         let earlier = cached.take();
         let key = store.find_session(name)?.ok_or_else(|| Error::session_not_found(name))?;
         let Cached { context, last_prompt, .. } = cached.insert(self.catch_up(store, key, earlier)?);
+        // What is logged for another model leaves the cached context behind, and the next operation catches up.
+        let mut for_other_model = access.other_model.clone().map(|fixed| context.for_model(fixed));
+        let seen = for_other_model.as_mut().unwrap_or(context);
         let outcome = work(&mut Session {
             engine: self,
             store,
             name,
             key,
-            context,
+            context: seen,
             last_prompt,
             lender: access.lender.as_ref(),
             now_ms: access.now_ms(),
@@ -140,6 +143,18 @@ impl Engine {
             None => Arc::new(Fixed::new(log.setup.clone(), &self.config)?),
         };
         Ok(Context::new(fixed, log))
+    }
+
+    /// The window that a model has for a conversation.
+    pub(super) fn window_of(&self, context: &Context, model: &ModelName, now_ms: u64) -> Result<Window> {
+        let fixed = &context.fixed;
+        let (listed, stated) = if *model == fixed.model {
+            (fixed.listed, fixed.setup.context_window)
+        } else {
+            (models::limits(model), None)
+        };
+        let learned = context.learned_limit(model, now_ms);
+        Window::resolve(model, listed, &self.config, stated, self.windows.get(model), learned)
     }
 }
 
@@ -240,14 +255,7 @@ impl Session<'_> {
 
     /// The window of any model, such as a summariser.
     pub fn window_of(&self, model: &ModelName) -> Result<Window> {
-        let fixed = &self.context.fixed;
-        let (listed, stated) = if *model == fixed.model {
-            (fixed.listed, fixed.setup.context_window)
-        } else {
-            (models::limits(model), None)
-        };
-        let learned = self.context.learned_limit(model, self.now_ms);
-        Window::resolve(model, listed, &self.engine.config, stated, self.engine.windows.get(model), learned)
+        self.engine.window_of(self.context, model, self.now_ms)
     }
 
     pub fn learn_limit(&mut self, model: &ModelName, tokens: u64) -> Result<()> {

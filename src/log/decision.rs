@@ -139,6 +139,9 @@ pub struct Setup {
     pub context_window: Option<u64>,
     pub max_output_tokens: Option<u64>,
     pub system: Option<Value>,
+    /// The system messages that open the host's own list now. They stand in for any that open the log.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub opening: Option<Vec<Value>>,
     pub tools: Option<Value>,
     pub files: Vec<InjectedFile>,
     pub recall_tools: bool,
@@ -158,6 +161,7 @@ impl Setup {
             context_window: None,
             max_output_tokens: None,
             system: None,
+            opening: None,
             tools: None,
             files: Vec::new(),
             recall_tools: false,

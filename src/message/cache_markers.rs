@@ -65,6 +65,26 @@ pub fn strip_cache_markers(value: &mut Value) {
     }
 }
 
+/// Puts the markers of a host's message on the changed message that is sent in its place.
+pub fn copy_cache_markers(from: &Value, to: &mut Value) {
+    for key in ["cache_control", "prompt_cache_breakpoint"] {
+        if let (Some(marker), Some(fields)) = (from.get(key), to.as_object_mut()) {
+            fields.insert(key.to_owned(), marker.clone());
+        }
+    }
+    for key in ["content", "output", "tool_calls"] {
+        let (Some(blocks), Some(own)) = (from[key].as_array(), to.get_mut(key)) else { continue };
+        if own.is_string() && may_have_cache_marker(&from[key].to_string()) {
+            let text_type = if key == "output" { "input_text" } else { "text" };
+            *own = json!([{"type": text_type, "text": own.take()}]);
+        }
+        // Blocks are paired from the end, because the reasoning that a message loses is at its start.
+        for (block, own) in blocks.iter().rev().zip(own.as_array_mut().into_iter().flatten().rev()) {
+            copy_cache_markers(block, own);
+        }
+    }
+}
+
 /// The AI SDK keeps markers among the options for each provider. Returns whether they were all that it held.
 fn strip_from_provider_options(options: &mut Value) -> bool {
     let Some(by_provider) = options.as_object_mut().filter(|providers| !providers.is_empty()) else { return false };

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Dialect, Kind, Parsed, Part, Place, json as raw, strip_cache_markers};
+use super::{Dialect, Kind, Parsed, Part, Place, json as raw};
 
 #[derive(Debug, Clone)]
 pub enum Change {
@@ -144,18 +144,4 @@ pub fn merge(dialect: &dyn Dialect, messages: Vec<Value>) -> Option<Value> {
     let mut merged = first?;
     merged[key] = Value::Array(results);
     Some(merged)
-}
-
-/// Whether two messages say the same, apart from key order and cache markers.
-pub fn same_message(one: &raw::Raw, other: &raw::Raw) -> bool {
-    let normalized = |json: &raw::Raw| {
-        let mut message: Value = serde_json::from_str(json.get()).ok()?;
-        strip_cache_markers(&mut message);
-        // To hold a marker, hosts turn a string into a list of one text block.
-        if let Some(content) = message.get_mut("content").filter(|content| content.is_string()) {
-            *content = json!([{"type": "text", "text": content.take()}]);
-        }
-        Some(message)
-    };
-    one.get() == other.get() || normalized(one).is_some_and(|one| Some(one) == normalized(other))
 }

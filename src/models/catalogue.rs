@@ -31,6 +31,11 @@ pub fn limits(model: &ModelName) -> Option<Limits> {
     Some(Limits { input: numbers.next()??, total: numbers.next()??, output: numbers.next().flatten() })
 }
 
+/// The window that an `anthropic-beta` header gives a model, if it differs from the usual one.
+pub fn window_with_betas(model: &ModelName, betas: &str) -> Option<u64> {
+    (betas.contains("context-1m-") && model.bare_id().starts_with("claude-sonnet-4")).then_some(1_000_000)
+}
+
 /// For a model that is not listed, the newest one whose name differs only in having a lower version.
 pub fn older_relative(model: &ModelName) -> Option<String> {
     if model.is_local_server() || row_for(model).is_some() {

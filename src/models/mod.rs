@@ -9,7 +9,7 @@ mod traits;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-pub use catalogue::{Limits, Prices, limits, older_relative, prices};
+pub use catalogue::{Limits, Prices, limits, older_relative, prices, window_with_betas};
 pub use errors::{Diagnosis, ErrorClass, Flaw, classify, opens_with_status};
 pub use media_limits::MediaLimits;
 pub use name::ModelName;

@@ -4,8 +4,10 @@
 
 pub mod auto_recall;
 pub mod back_off;
+pub mod branch;
 pub mod drafts;
 mod excerpt;
+pub mod fitting;
 mod media;
 mod next_step;
 mod outdated;

@@ -12,6 +12,8 @@ use crate::tokens::{Size, Usage};
 pub struct LastPrompt {
     pub cursor: Cursor,
     pub answered: bool,
+    /// What `session.usage` has reported of its reply, which is not stored yet.
+    pub usage: Option<Usage>,
 }
 
 /// What the host says about the last reply among the messages.
@@ -22,6 +24,8 @@ pub struct AboutReply {
     pub prompt: Option<Cursor>,
     pub model: Option<String>,
     pub aborted: bool,
+    /// When the reply that opens the messages was asked for, if that was before now.
+    pub asked_ms: Option<u64>,
     /// It is from another agent's log, so nothing is capped.
     pub recorded: bool,
 }
@@ -56,7 +60,8 @@ impl<'a> Replies<'a> {
         note_facts(context, meter, &mut messages[last_start..=end], about);
 
         let may_continue = spans && first == 0 && context.messages.last().is_some_and(|last| is_reply(last));
-        let has_messages = |cursor: &Cursor| cursor.length > usize::from(context.fixed.system_message.is_some());
+        let has_messages =
+            |cursor: &Cursor| cursor.length > context.fixed.system_message.iter().chain(&context.fixed.opening).count();
         let assembled = last_prompt.filter(|prompt| has_messages(&prompt.cursor));
         // After a restart, only a cursor shows that a prompt was sent since the message before.
         let was_prompted = assembled.map_or(about.prompt.is_some() && !about.recorded, |prompt| !prompt.answered);

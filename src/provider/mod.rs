@@ -7,6 +7,7 @@ mod endpoint;
 mod probe;
 mod redact;
 mod relay;
+mod route;
 mod wire;
 
 use std::collections::BTreeMap;
@@ -20,6 +21,7 @@ use crate::models::Diagnosis;
 pub use crate::models::Purpose;
 pub use endpoint::Endpoint;
 pub use relay::{RawResponse, ReadyRequest, Relay, Sender};
+pub use route::Route;
 pub use wire::{can_answer_in_prose, output_allowance};
 
 /// The top-level fields of a request's body.

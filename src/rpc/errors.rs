@@ -8,7 +8,7 @@ use crate::api::{Error, ErrorKind};
 /// LSP's code for a request that the client cancelled.
 pub const CANCELLED_CODE: i32 = -32800;
 
-pub const CODES: [(ErrorKind, i32); 9] = [
+pub const CODES: [(ErrorKind, i32); 10] = [
     (ErrorKind::InvalidParams, INVALID_PARAMS_CODE),
     (ErrorKind::SessionNotFound, 1001),
     (ErrorKind::InvalidMessage, 1002),
@@ -18,6 +18,7 @@ pub const CODES: [(ErrorKind, i32); 9] = [
     (ErrorKind::SummarizerFailed, 1006),
     (ErrorKind::TooLarge, 1007),
     (ErrorKind::StoreFailed, 1008),
+    (ErrorKind::ProviderRefused, 1009),
 ];
 
 /// Converts an error of the engine. Its kind and details go into the `data` field.

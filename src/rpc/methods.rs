@@ -37,12 +37,16 @@ pub fn fill(table: &mut impl Table) {
     engine!("session.append", append, "Stores messages, all or none.");
     engine!("session.sync", sync, "Makes the stored history match the host's own list.");
     engine!("session.rewind", rewind, "Takes the messages after one out of the view.");
+    engine!("session.fork", fork, "Starts a branch that shares the messages up to one.");
+    engine!("session.usage", usage, "Reports the usage of the reply to a fitted request.");
     engine!("session.reset", reset, "Goes on in a new session, with a handoff note.");
     engine!("session.list", list, "Lists the stored sessions.");
     engine!("session.delete", delete, "Deletes a session and all its text.");
     engine!("session.import", import, "Stores an agent's transcript or an export, or what is new in it.");
     engine!("session.export", export, "Writes a session's log as JSON lines.");
     engine!("context.assemble", assemble, "Returns the next prompt, after making room if it is needed.");
+    engine!("context.fit", fit, "Takes a whole request, and returns one that fits the window.");
+    engine!("context.route", route, "Says whether a URL takes requests that can be fitted.");
     engine!("context.recover", recover, "Reads a provider's error, and makes room if that is the cure.");
     engine!("context.list", context_list, "Gives the prompt's size by section and by injected file.");
     engine!("context.detail", context_detail, "Shows what fills the prompt, and what to do about it.");

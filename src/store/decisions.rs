@@ -57,6 +57,27 @@ impl Transaction<'_> {
         Ok(self.all(&sql, (kind.stored_name(), session.row(0), session.last_row()), from_row)?.pop())
     }
 
+    /// All that a branch may inherit: the decisions made since message `first_kept` was next, the marks and rewinds of any
+    /// age, and the compactions in `summaries`.
+    pub fn inheritable_decisions(
+        &self,
+        session: SessionKey,
+        first_kept: Seq,
+        summaries: &[DecisionNo],
+    ) -> Result<Vec<Logged>> {
+        let mut decisions = self.live_decisions(session, first_kept)?;
+        let sql = format!("{SELECT} INDEXED BY decisions_by_kind WHERE kind = ? AND id BETWEEN ? AND ?");
+        for kind in [DecisionKind::Mark, DecisionKind::Rewind] {
+            decisions.extend(self.all(&sql, (kind.stored_name(), session.row(0), session.last_row()), from_row)?);
+        }
+        for &no in summaries {
+            decisions.extend(self.decisions_after(session, no - 1, 1)?);
+        }
+        decisions.sort_by_key(|logged| logged.no);
+        decisions.dedup_by_key(|logged| logged.no);
+        Ok(decisions)
+    }
+
     pub fn compaction(&self, session: SessionKey, no: DecisionNo) -> Result<Arc<Compaction>> {
         match self
             .all(&format!("{SELECT} WHERE id = ?"), [session.row(no)], from_row)?

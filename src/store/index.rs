@@ -17,12 +17,17 @@ const SHAPE_MASK: i64 = (1 << SHAPE_BITS) - 1;
 /// Of five bits each: enough that two terms of one session hardly ever share a token.
 const TOKEN_LETTERS: u32 = 7;
 
+/// A search looks each term up once for each loan.
+const MOST_LOANS: usize = 12;
+
 /// One session's part of the index.
 #[derive(Clone, Copy)]
 pub struct Index {
     pub session: SessionKey,
     /// The messages up to this one are in it.
     pub last_seq: Seq,
+    /// The messages up to this one are in the parts of the sessions that it has inherited them from.
+    last_borrowed: Seq,
     secret: [u8; 16],
 }
 
@@ -61,8 +66,16 @@ fn rowids(session: SessionKey) -> (i64, i64) {
 impl Transaction<'_> {
     /// Nothing if the session has been deleted.
     pub fn index(&self, session: SessionKey) -> Result<Option<Index>> {
-        self.one("SELECT indexed_seq, index_secret FROM sessions WHERE id = ?", [session.0], |row| {
-            Ok(Index { session, last_seq: unsigned_at(row, 0)?, secret: row.get(1)? })
+        let sql =
+            "SELECT indexed_seq, index_secret, (SELECT coalesce(max(last_seq), 0) FROM index_loans WHERE borrower = id)
+                   FROM sessions WHERE id = ?";
+        self.one(sql, [session.0], |row| {
+            Ok(Index {
+                session,
+                last_seq: unsigned_at(row, 0)?,
+                secret: row.get(1)?,
+                last_borrowed: unsigned_at(row, 2)?,
+            })
         })
     }
 
@@ -74,7 +87,9 @@ impl Transaction<'_> {
             return Ok(());
         }
         entries.iter().filter(|entry| !entry.tokens.is_empty()).try_for_each(|entry| {
-            self.execute("INSERT INTO search (rowid, tokens) VALUES (?, ?)", (entry.rowid, &entry.tokens)).map(drop)
+            // A branch whose loans have ended starts again, and so meets the entries that it already has.
+            self.execute("INSERT OR REPLACE INTO search (rowid, tokens) VALUES (?, ?)", (entry.rowid, &entry.tokens))
+                .map(drop)
         })
     }
 
@@ -89,18 +104,63 @@ impl Transaction<'_> {
         if terms.is_empty() {
             return Ok(());
         }
-        let (first, last) = (rowids(index.session).0, index.session.row(index.last_seq) << SHAPE_BITS | SHAPE_MASK);
+        let mut parts = self.parts_of(index)?;
         let sql = match order {
             Order::NewestFirst => "SELECT rowid FROM search(?) ORDER BY rowid DESC",
             Order::OldestFirst => "SELECT rowid FROM search(?) ORDER BY rowid",
         };
-        self.each(sql, [index.tokens(terms)], |row| match row.get(0)? {
-            rowid if (first..=last).contains(&rowid) => {
-                visit(number_in(rowid >> SHAPE_BITS), (rowid & SHAPE_MASK) as u8)
+        if matches!(order, Order::NewestFirst) {
+            parts.reverse();
+        }
+        let mut wants_more = true;
+        for (holder, seqs) in parts {
+            let rows = holder.session.row(*seqs.start())..=holder.session.row(*seqs.end());
+            self.each(sql, [holder.tokens(terms)], |row| {
+                let rowid: i64 = row.get(0)?;
+                // Other matches are newer than those wanted or, by chance, terms of another session with the same token.
+                if rows.contains(&(rowid >> SHAPE_BITS)) {
+                    wants_more = visit(number_in(rowid >> SHAPE_BITS), (rowid & SHAPE_MASK) as u8)?;
+                }
+                Ok(wants_more)
+            })?;
+            if !wants_more {
+                break;
             }
-            // The message is newer than those wanted or, by chance, a term of another session has the same token.
-            _ => Ok(true),
-        })
+        }
+        Ok(())
+    }
+
+    /// The sessions' parts that hold an index's messages, in order, each with the messages that it holds.
+    fn parts_of(&self, index: &Index) -> Result<Vec<(Index, RangeInclusive<Seq>)>> {
+        let mut parts = Vec::new();
+        if index.last_borrowed > 0 {
+            let sql = "SELECT lender, index_secret, first_seq, last_seq FROM index_loans JOIN sessions ON id = lender
+                       WHERE borrower = ? ORDER BY first_seq";
+            parts = self.all(sql, [index.session.0], |row| {
+                let lender = Index { session: SessionKey(row.get(0)?), secret: row.get(1)?, ..*index };
+                Ok((lender, unsigned_at(row, 2)?..=unsigned_at(row, 3)?.min(index.last_seq)))
+            })?;
+        }
+        parts.push((*index, index.last_borrowed + 1..=index.last_seq));
+        parts.retain(|(_, seqs)| !seqs.is_empty());
+        Ok(parts)
+    }
+
+    /// Lets a new branch use what is indexed of the messages up to `seq`, which it has inherited from `session`.
+    pub(super) fn lend_index(&self, session: SessionKey, branch: SessionKey, seq: Seq) -> Result<()> {
+        let Some(index) = self.index(session)?.map(|index| index.up_to(seq)) else { return Ok(()) };
+        let mut parts = self.parts_of(&index)?;
+        if parts.len() > MOST_LOANS {
+            // The branch indexes the short, recent parts again as one. A part is kept if it is longer than all that follow.
+            let is_long = |seqs: &RangeInclusive<Seq>| seqs.end() + 1 - seqs.start() > index.last_seq - seqs.end();
+            parts.truncate(parts.iter().take_while(|(_, seqs)| is_long(seqs)).count());
+        }
+        for (lender, seqs) in &parts {
+            let loan = (branch.0, lender.session.0, signed(*seqs.start()), signed(*seqs.end()));
+            self.execute("INSERT INTO index_loans VALUES (?, ?, ?, ?)", loan)?;
+        }
+        let last_seq = parts.last().map_or(0, |(_, seqs)| *seqs.end());
+        self.execute("UPDATE sessions SET indexed_seq = ? WHERE id = ?", (signed(last_seq), branch.0)).map(drop)
     }
 
     /// Passes the JSON of each message of `seqs` to `visit`, newest first, until it returns false.
@@ -110,7 +170,7 @@ impl Transaction<'_> {
         seqs: RangeInclusive<Seq>,
         mut visit: impl FnMut(Seq, &[u8]) -> Result<bool>,
     ) -> Result<()> {
-        let sql = "SELECT id, body FROM messages WHERE id BETWEEN ? AND ? ORDER BY id DESC";
+        let sql = "SELECT id, body FROM whole_messages WHERE id BETWEEN ? AND ? ORDER BY id DESC";
         self.each(sql, (session.row(*seqs.start()), session.row(*seqs.end())), |row| {
             visit(number_in(row.get(0)?), row.get_ref(1)?.as_bytes().map_err(damaged)?)
         })

@@ -62,7 +62,7 @@ impl Stored {
 /// The messages that one append stored.
 pub type SeqRange = RangeInclusive<Seq>;
 
-const SELECT: &str = "SELECT id, time_ms, tokens, facts, body, standing FROM messages LEFT JOIN standings USING (id) WHERE id BETWEEN ? AND ?";
+const SELECT: &str = "SELECT id, time_ms, tokens, facts, body, standing FROM whole_messages LEFT JOIN standings USING (id) WHERE id BETWEEN ? AND ?";
 
 impl Transaction<'_> {
     pub fn insert_message(&self, session: SessionKey, message: &Message) -> Result<()> {
@@ -73,7 +73,7 @@ impl Transaction<'_> {
             to_json(&message.facts)?,
             message.json.get(),
         );
-        self.execute("INSERT INTO messages VALUES (?, ?, ?, ?, ?)", row).map(drop)
+        self.execute("INSERT INTO messages VALUES (?, ?, ?, ?, ?, NULL)", row).map(drop)
     }
 
     /// Passes each stored message of `seqs` to `visit`, in order, until it returns false.

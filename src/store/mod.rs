@@ -1,5 +1,6 @@
 //! The only SQL: an append-only log of each session, in one SQLite file that several processes may share.
 
+mod branches;
 mod claims;
 mod connections;
 mod decisions;
@@ -23,6 +24,7 @@ use tokio::sync::{Mutex, MutexGuard};
 
 use crate::api::Result;
 use crate::config::Durability;
+pub use branches::Holder;
 use connections::{Connections, Lease};
 use errors::{damaged, failed, is_busy};
 pub use index::Index;

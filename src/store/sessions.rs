@@ -96,13 +96,14 @@ impl Transaction<'_> {
     }
 
     pub fn delete_session(&self, session: SessionKey) -> Result<()> {
+        self.execute("UPDATE sessions SET name = NULL WHERE id = ?", [session.0])?;
         for table in ["messages", "decisions", "standings"] {
             self.execute(
                 &format!("DELETE FROM {table} WHERE id BETWEEN ? AND ?"),
                 (session.row(0), session.last_row()),
             )?;
         }
-        for table in ["append_keys", "claims"] {
+        for table in ["append_keys", "claims", "prefixes"] {
             self.execute(&format!("DELETE FROM {table} WHERE session = ?"), [session.0])?;
         }
         self.delete_index(session)?;

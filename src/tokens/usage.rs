@@ -56,4 +56,66 @@ impl Usage {
             edited: iterations.iter().any(|iteration| iteration["type"] == "compaction"),
         })
     }
+
+    /// Finds the usage in the text of a response: one JSON value or a stream of them, perhaps with its middle left out.
+    pub fn find_in(response: &str) -> Option<Usage> {
+        let has_count = |usage: &Value| usage.as_object().is_some_and(|fields| fields.values().any(Value::is_u64));
+        let mut reports = values_of(response, "usage").chain(values_of(response, "usageMetadata")).filter(has_count);
+        let Some(first) = reports.next() else {
+            // Ollama has its counts among the response's own fields.
+            let counts = ["prompt_eval_count", "eval_count"].map(|key| Some((key, values_of(response, key).last()?)));
+            return Usage::read(&counts.into_iter().flatten().collect());
+        };
+        let mut usage = reports.last().unwrap_or_else(|| first.clone());
+        // Claude's stream states the prompt's size in its first event, and need not repeat it in the last.
+        if response.contains("\"message_start\"") {
+            for (key, count) in first.as_object().into_iter().flatten() {
+                if usage[key].is_null() {
+                    usage[key] = count.clone();
+                }
+            }
+        }
+        Usage::read(&usage)
+    }
+}
+
+/// The values of all fields with this name, at any depth. A name inside a string has its quotes escaped, and is not found.
+fn values_of<'a>(json: &'a str, key: &str) -> impl Iterator<Item = Value> + use<'a> {
+    let name = format!("\"{key}\"");
+    let ends: Vec<usize> = json.match_indices(&name).map(|(start, _)| start + name.len()).collect();
+    ends.into_iter().filter_map(move |end| {
+        let value = json[end..].trim_start().strip_prefix(':')?;
+        serde_json::Deserializer::from_str(value).into_iter().next()?.ok()
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn usage_is_found_in_each_kind_of_response() {
+        for (response, expected) in [
+            (r#"{"choices":[],"usage": {"prompt_tokens":9,"completion_tokens":2}}"#, Some((9, 2))),
+            (
+                r#"data: {"usage":null} data: {"usage":{"prompt_tokens":9,"completion_tokens":2}} data: [DONE]"#,
+                Some((9, 2)),
+            ),
+            (
+                r#"{"type":"message_start","message":{"usage":{"input_tokens":4,"cache_read_input_tokens":5,"output_tokens":1}}}
+                   {"type":"message_delta","usage":{"input_tokens":null,"output_tokens":2}}"#,
+                Some((9, 2)),
+            ),
+            (r#"{"input":{"usage":{"prompt_tokens":700}},"usage":{"input_tokens":9,"output_tokens":2}}"#, Some((9, 2))),
+            (
+                r#"{"text":"cut in the mid dle"}],"usageMetadata":{"promptTokenCount":9,"candidatesTokenCount":2}}"#,
+                Some((9, 2)),
+            ),
+            (r#"{"done":false} {"done":true,"prompt_eval_count":9,"eval_count":2}"#, Some((9, 2))),
+            (r#"{"content":"it says \"usage\": {\"prompt_tokens\": 9}"}"#, None),
+            (r#"{"usage":{"prompt_tokens":9,"#, None),
+        ] {
+            assert_eq!(Usage::find_in(response).map(|usage| (usage.prompt, usage.output)), expected, "{response}");
+        }
+    }
 }

@@ -6,7 +6,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::open::check_id;
-use crate::api::{AppendParams, AppendResult, Error, ErrorKind, Result};
+use crate::api::{Addition, AppendParams, AppendResult, Error, ErrorKind, Result};
 use crate::context::{Cursor, Group, Meter, Rewriting, SignedReasoning};
 use crate::engine::Engine;
 use crate::engine::cache::Access;
@@ -21,15 +21,19 @@ use crate::threads::slow_if;
 use crate::tokens::Usage;
 
 /// Counting more than this takes long enough to hold up other sessions.
-const QUICK_BYTES: usize = 256 << 10;
+pub const QUICK_BYTES: usize = 256 << 10;
 
 impl Engine {
     pub async fn append(self: &Arc<Self>, params: AppendParams) -> Result<AppendResult> {
         let access = self.for_change(&params.session_id, params.now_ms).await;
-        slow_if(is_large(&params.messages), self.append_to(&access, params)).await
+        self.append_to(&access, params.into()).await
     }
 
-    async fn append_to(&self, access: &Access, params: AppendParams) -> Result<AppendResult> {
+    pub(super) async fn append_to(&self, access: &Access, params: Addition) -> Result<AppendResult> {
+        slow_if(is_large(&params.messages), self.read_and_store(access, params)).await
+    }
+
+    async fn read_and_store(&self, access: &Access, params: Addition) -> Result<AppendResult> {
         if params.messages.is_empty() {
             return Err(Error::invalid_param("messages", "must hold at least one message"));
         }
@@ -42,7 +46,7 @@ impl Engine {
             message.facts.from_host = params.from_host == Some(true);
         }
         let aborted = params.aborted == Some(true);
-        let about = AboutReply { usage, prompt, model: params.model, aborted, recorded: false };
+        let about = AboutReply { usage, prompt, model: params.model, aborted, ..AboutReply::default() };
         let result =
             |seqs: SeqRange, duplicate| AppendResult { first_seq: *seqs.start(), last_seq: *seqs.end(), duplicate };
         self.write(access, |session| {
@@ -130,6 +134,9 @@ pub fn store_messages(session: &mut Session, mut messages: Vec<Message>, about: 
     let first_seq = session.context.head.last_seq + 1;
     for (message, seq) in messages.iter_mut().zip(first_seq..) {
         (message.seq, message.time_ms) = (seq, session.now_ms);
+    }
+    for reply in messages.iter_mut().take_while(|message| message.role() == Role::Assistant) {
+        reply.time_ms = about.asked_ms.unwrap_or(reply.time_ms);
     }
     let replies = Replies::note(session.context, &meter, *session.last_prompt, &mut messages, &about);
     let cap_threshold = budget.filter(|_| !about.recorded).map(|budget| budget.threshold);

@@ -7,10 +7,13 @@ use tokio::time::Instant;
 
 use super::append::read_messages;
 use super::auto_recall::{self, Finding};
+use super::open::updated;
 use super::prune;
-use crate::api::{AssembleParams, AssembleResult, Error, ErrorKind, Event, EventType, Result, WindowSource};
+use crate::api::{
+    AssembleParams, AssembleResult, Error, ErrorKind, Event, EventType, OpenParams, Result, WindowSource,
+};
 use crate::context::request::Options;
-use crate::context::{Breakpoints, Budget, Context, Cursor, Ending, Item, Meter, Rewriting};
+use crate::context::{Breakpoints, Budget, Context, Cursor, Ending, Fixed, Item, Meter, Rewriting};
 use crate::engine::Engine;
 use crate::engine::background::memory_flush::MemoryFlush;
 use crate::engine::cache::Access;
@@ -55,10 +58,52 @@ enum Readiness {
 }
 
 impl Engine {
-    pub async fn assemble(self: &Arc<Self>, params: AssembleParams) -> Result<AssembleResult> {
+    pub async fn assemble(self: &Arc<Self>, mut params: AssembleParams) -> Result<AssembleResult> {
         let deadline = params.deadline_ms.map(|ms| Instant::now() + Duration::from_millis(ms).min(LONGEST_DEADLINE));
-        let access = self.for_change(&params.session_id, params.now_ms).await;
-        self.probe_session_model(&access).await?;
+        let mut access = self.for_change(&params.session_id, params.now_ms).await;
+        match (params.append.take(), params.sync.take()) {
+            (None, None) => self.assemble_for(&mut access, &params, deadline).await,
+            (Some(addition), None) => {
+                let appended = self.append_to(&access, addition).await?;
+                let result = self.assemble_for(&mut access, &params, deadline).await;
+                Ok(AssembleResult {
+                    appended: Some(appended.clone()),
+                    ..result.map_err(|error| error.with("appended", appended))?
+                })
+            }
+            (None, Some(list)) => self.assemble_list(&mut access, list, &params, deadline).await,
+            (Some(_), Some(_)) => Err(Error::invalid_param("sync", "cannot be given together with `append`")),
+        }
+    }
+
+    /// Assembles for the model that the params ask for.
+    pub(super) async fn assemble_for(
+        self: &Arc<Self>,
+        access: &mut Access,
+        params: &AssembleParams,
+        deadline: Option<Instant>,
+    ) -> Result<AssembleResult> {
+        if params.model.is_some() || params.context_window.is_some() {
+            let change = OpenParams {
+                model: params.model.clone(),
+                context_window: params.context_window.map(Some),
+                ..OpenParams::default()
+            };
+            let setup = self.read(access, |session| updated(session.context.fixed.setup.clone(), &change)).await?;
+            access.other_model = Some(Arc::new(Fixed::new(setup, &self.config)?));
+        }
+        let result = self.make_prompt(access, params, deadline).await;
+        access.other_model = None;
+        result
+    }
+
+    async fn make_prompt(
+        self: &Arc<Self>,
+        access: &Access,
+        params: &AssembleParams,
+        deadline: Option<Instant>,
+    ) -> Result<AssembleResult> {
+        self.probe_session_model(access).await?;
         let mut assembly = Assembly {
             since: params.since.as_deref().and_then(Cursor::parse),
             ephemeral: Vec::new(),
@@ -73,13 +118,13 @@ impl Engine {
             events: Vec::new(),
             warnings: Vec::new(),
         };
-        if let Some(messages) = params.ephemeral {
+        if let Some(messages) = params.ephemeral.clone() {
             let messages =
-                read_messages(self.format(&access).await?, "ephemeral", messages.into_iter().map(minify).enumerate())?;
+                read_messages(self.format(access).await?, "ephemeral", messages.into_iter().map(minify).enumerate())?;
             assembly.ephemeral = messages.into_iter().map(Arc::new).collect();
         }
         loop {
-            match self.read(&access, |session| self.finish_if_ready(&access, session, &mut assembly)).await? {
+            match self.read(access, |session| self.finish_if_ready(access, session, &mut assembly)).await? {
                 Readiness::Ready(result) => return Ok(*result),
                 Readiness::NeedsNotes(flush) => {
                     let _reads_may_pass = access.stall();
@@ -88,9 +133,9 @@ impl Engine {
                     let _ = tokio::time::timeout_at(latest, self.clone().run_memory_flush(*flush)).await;
                     assembly.has_flushed = true;
                 }
-                Readiness::NeedsRecall => self.recall_for_user(&access, &mut assembly).await?,
+                Readiness::NeedsRecall => self.recall_for_user(access, &mut assembly).await?,
                 Readiness::NeedsRoom => {
-                    let may_try_again = slow(self.make_room(&access, &mut assembly)).await?;
+                    let may_try_again = slow(self.make_room(access, &mut assembly)).await?;
                     assembly.rounds_left = if may_try_again { assembly.rounds_left - 1 } else { 0 };
                 }
             }
@@ -105,7 +150,11 @@ impl Engine {
     ) -> Result<Readiness> {
         let (meter, budget) = assembly.measures(session)?;
         let step = next_step(&session.situation(&meter, &budget), assembly.taken);
-        if matches!(step, Step::Compact { .. }) || meter.total(session.context) >= budget.flush_threshold() {
+        // Work in the background sees the session's own model, for which none may be due.
+        let is_own_model = access.other_model.is_none();
+        let is_nearly_full =
+            matches!(step, Step::Compact { .. }) || meter.total(session.context) >= budget.flush_threshold();
+        if is_own_model && is_nearly_full {
             self.start_memory_flush(access, session);
             if !assembly.has_flushed
                 && let Some(flush) = self.overdue_memory_flush(access, session)
@@ -120,7 +169,12 @@ impl Engine {
             return Ok(Readiness::NeedsRecall);
         }
         let result = assembly.finish(session, &meter, &budget)?;
-        self.start_draft_if_due(access, session, &meter, &budget);
+        if is_own_model {
+            self.start_draft_if_due(access, session, &meter, &budget);
+        } else if let Some(LastPrompt { cursor, .. }) = session.last_prompt {
+            // The reply's usage and signatures say nothing about the prompt of the session's own model.
+            *cursor = Cursor { decision: cursor.decision, ..Cursor::UNKNOWN };
+        }
         Ok(Readiness::Ready(Box::new(result)))
     }
 
@@ -265,8 +319,10 @@ impl Assembly {
             budget: (*budget).into(),
             events: std::mem::take(&mut self.events),
             warnings: std::mem::take(&mut self.warnings),
+            appended: None,
+            synced: None,
         };
-        *session.last_prompt = Some(LastPrompt { cursor, answered: false });
+        *session.last_prompt = Some(LastPrompt { cursor, answered: false, usage: None });
         Ok(result)
     }
 
@@ -301,7 +357,7 @@ fn too_large(context: &Context, meter: &Meter, budget: &Budget) -> Error {
 }
 
 /// The warnings that come with every prompt for as long as their cause lasts.
-fn lasting_warnings(context: &Context, budget: &Budget) -> Vec<String> {
+pub(super) fn lasting_warnings(context: &Context, budget: &Budget) -> Vec<String> {
     let mut warnings = Vec::new();
     if budget.source == WindowSource::Error {
         let window = thousands(budget.window);

@@ -7,6 +7,8 @@ mod catalog;
 mod compact;
 mod edit;
 mod export;
+mod fit;
+mod fork;
 mod history;
 mod import;
 mod open;

@@ -98,8 +98,20 @@ fn is_current(session: &Session, params: &OpenParams) -> Result<bool> {
 }
 
 pub fn change_setup(session: &mut Session, params: &OpenParams) -> Result<()> {
+    replace_setup(session, updated(session.context.fixed.setup.clone(), params)?)
+}
+
+/// As [`replace_setup`], unless the session already has this setup.
+pub fn ensure_setup(session: &mut Session, setup: Setup) -> Result<()> {
+    let fixed = &session.context.fixed;
+    let setup = Setup { fixed_hash: fixed.hash, ..setup };
+    if setup == fixed.setup { Ok(()) } else { replace_setup(session, setup) }
+}
+
+/// Logs a setup, and the rewrite that it makes.
+fn replace_setup(session: &mut Session, setup: Setup) -> Result<()> {
     let (old, before) = (session.context.fixed.clone(), session.context.cursor());
-    let setup = checked(updated(old.setup.clone(), params)?, &session.engine.config)?;
+    let setup = checked(setup, &session.engine.config)?;
     session.log(Decision::Setup(Box::new(setup)))?;
     session.reload()?;
     // A host that states another window knows better than an earlier error did.
@@ -115,10 +127,7 @@ pub fn change_setup(session: &mut Session, params: &OpenParams) -> Result<()> {
     if is_new || !(is_other_model || is_other_prompt) {
         return Ok(());
     }
-    // One vendor's signatures mean nothing to another.
-    let voids_reasoning =
-        old.traits.binds_reasoning || new.traits.binds_reasoning || new.traits.vendor != old.traits.vendor;
-    let reasoning = if voids_reasoning { SignedReasoning::Drop } else { SignedReasoning::Keep };
+    let reasoning = if new.keeps_signatures_of(&old) { SignedReasoning::Keep } else { SignedReasoning::Drop };
     session.log_rewrite(Rewriting::of(RewriteCause::Setup).with(reasoning))
 }
 

@@ -34,7 +34,7 @@ impl Engine {
     }
 
     /// Learns `limit`, makes room if that is the cure, and says what the host should do.
-    async fn advise(
+    pub(super) async fn advise(
         self: &Arc<Self>,
         access: &Access,
         diagnosis: &Diagnosis,

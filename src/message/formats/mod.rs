@@ -4,6 +4,7 @@ mod ai_sdk;
 mod ai_sdk_tools;
 mod anthropic;
 mod gemini;
+mod http;
 mod ollama;
 mod openai_chat;
 mod openai_responses;
@@ -15,6 +16,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Dialect;
+pub use http::BodyShape;
 
 /// The shape of a session's messages.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

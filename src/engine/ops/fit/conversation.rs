@@ -1,0 +1,170 @@
+//! Finds or creates the session that a request belongs to, and stores what is new in the request.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+
+use super::request::Request;
+use crate::api::Result;
+use crate::context::{Landmark, Rewriting};
+use crate::engine::Engine;
+use crate::engine::cache::Access;
+use crate::engine::matching::{CarriedMarks, follow, longest_known};
+use crate::engine::ops::append::store_messages;
+use crate::engine::ops::fork::create_branch;
+use crate::engine::ops::open::{checked, create_session, ensure_setup, new_session_id};
+use crate::engine::session::Session;
+use crate::log::{Head, Message, RewriteCause, read_parts};
+use crate::message::Role;
+use crate::policy::fitting;
+use crate::policy::replies::AboutReply;
+use crate::store::Transaction;
+use crate::threads::slow;
+
+/// The stored conversation that shares the longest start with a request.
+#[derive(Debug, PartialEq)]
+pub struct Found {
+    pub name: String,
+    pub common: Landmark,
+    /// The conversation ends where the common start does.
+    pub is_continued: bool,
+}
+
+/// A session that ends where the request's new messages begin.
+pub struct Place {
+    pub access: Access,
+    common: Landmark,
+    /// The last prompt for the common start was this session's.
+    is_continued: bool,
+    marks: CarriedMarks,
+}
+
+pub fn find(store: &Transaction, request: &Request) -> Result<Option<Found>> {
+    let Some((length, holder)) = longest_known(store, &request.prefixes, Some(request.scope()))? else {
+        return Ok(None);
+    };
+    // A host may go back from our output to its originals, whose hashes are not known from there on.
+    let common = follow(store, holder.key, request.history(), Landmark { length, seq: holder.seq })?;
+    Ok(Some(Found { name: holder.name, common, is_continued: store.head(holder.key)?.last_seq == common.seq }))
+}
+
+impl Engine {
+    /// Waits for the turn of the conversation that a request continues or branches from, if there is one.
+    pub(super) async fn queue_for(&self, request: &Request<'_>) -> Result<Option<(Access, Found)>> {
+        let mut found = self.store.read(|store| find(store, request)).await?;
+        while let Some(earlier) = found {
+            let access = self.for_change(&earlier.name, request.params.now_ms).await;
+            found = self.store.read(|store| find(store, request)).await?;
+            if let Some(found) = found.take_if(|found| found.name == earlier.name) {
+                return Ok(Some((access, found)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The conversation itself, or a new branch of it. None if the two have too little in common for a branch.
+    pub(super) async fn place_in(&self, request: &Request<'_>, access: Access, found: &Found) -> Result<Option<Place>> {
+        let common = found.common;
+        if found.is_continued {
+            return Ok(Some(Place { access, common, is_continued: true, marks: CarriedMarks::default() }));
+        }
+        if !self.read(&access, |session| is_worth_branching(session, request, common)).await? {
+            return Ok(None);
+        }
+        let branch = self.for_new_session(request).await;
+        let fork = |session: &mut Session| {
+            let key = create_branch(session, &branch.slot.name, common.seq)?;
+            session.store.set_scope(key, request.scope(), session.now_ms)?;
+            session.marks_after(common.seq)
+        };
+        let marks = slow(self.write(&access, fork)).await?;
+        Ok(Some(Place { access: branch, common, is_continued: false, marks }))
+    }
+
+    /// A new, empty conversation.
+    pub(super) async fn new_place(&self, request: &Request<'_>) -> Result<Place> {
+        let access = self.for_new_session(request).await;
+        let (setup, now_ms) = (checked(request.setup.clone(), &self.config)?, access.now_ms());
+        let create = |store: &Transaction| {
+            let key = create_session(store, Some(&access.slot.name), setup, now_ms)?;
+            store.set_scope(key, request.scope(), now_ms)
+        };
+        self.store.write(create).await?;
+        Ok(Place { access, common: Landmark::default(), is_continued: false, marks: CarriedMarks::default() })
+    }
+
+    async fn for_new_session(&self, request: &Request<'_>) -> Access {
+        let access = self.for_change(&format!("fit-{}", new_session_id()), request.params.now_ms).await;
+        access.slot.created_here.store(true, Relaxed);
+        access
+    }
+
+    /// Stores the request's `new` messages and its setup. Returns nothing if another process has taken the place.
+    pub(super) async fn store_at(
+        self: &Arc<Self>,
+        place: Place,
+        request: &Request<'_>,
+        new: Vec<Message>,
+    ) -> Result<Option<(Access, Head)>> {
+        let Place { access, common, is_continued, marks } = place;
+        let store = |session: &mut Session| {
+            if session.context.head.last_seq != common.seq {
+                return Ok(None);
+            }
+            if !is_continued {
+                // The messages are capped for the request's window, which need not be that of the branch's origin.
+                ensure_setup(session, request.setup.clone())?;
+            }
+            if !new.is_empty() {
+                add_messages(session, request, new, is_continued)?;
+                session.restore_marks(marks, common.seq + 1)?;
+            }
+            ensure_setup(session, request.setup.clone())?;
+            let added = (session.context.head.last_seq - common.seq) as usize;
+            let seqs = (1..=session.context.head.last_seq).rev();
+            for (&hash, seq) in request.prefixes.iter().rev().zip(seqs).take(added.max(1)) {
+                session.store.insert_prefix(session.key, hash, seq)?;
+            }
+            session.remember_output(&request.owner)?;
+            session.store.note_use(session.key, session.now_ms)?;
+            Ok(Some(session.context.head))
+        };
+        Ok(self.write(&access, store).await?.map(|head| (access, head)))
+    }
+}
+
+fn is_worth_branching(session: &Session, request: &Request, common: Landmark) -> Result<bool> {
+    let history = request.history();
+    // Our summary needs the log that it stands for, and marks have to hold in the branch too.
+    let needs_the_log =
+        history[0].get().contains("<conversation-summary") || !session.store.marks_after(session.key, 0)?.is_empty();
+    let is_reply = |json| read_parts(request.setup.format, json).is_ok_and(|parsed| parsed.role == Role::Assistant);
+    let common_bytes = history[..common.length].iter().map(|json| json.get().len()).sum();
+    let is_long = session.measures().1.map_or(true, |budget| fitting::is_worth_branching(common_bytes, &budget));
+    Ok(needs_the_log || (is_long && history.iter().copied().any(is_reply)))
+}
+
+fn add_messages(session: &mut Session, request: &Request, mut new: Vec<Message>, is_continued: bool) -> Result<()> {
+    let reply_length = if is_continued { fitting::reply_length(&new) } else { 0 };
+    let first_new = request.contents.len() - new.len();
+    let last_unprompted = fitting::last_signed(&new).filter(|&index| index >= reply_length);
+    let rest = new.split_off(reply_length);
+    if !new.is_empty() {
+        let about = AboutReply {
+            usage: session.last_prompt.filter(|prompt| !prompt.answered).and_then(|prompt| prompt.usage),
+            // The provider's cache was last used when the messages before the reply were stored.
+            asked_ms: session.context.messages.last().map(|message| message.time_ms),
+            ..AboutReply::default()
+        };
+        store_messages(session, new, about)?;
+    }
+    if !rest.is_empty() {
+        store_messages(session, rest, AboutReply::default())?;
+    }
+    // We did not make the prompts behind the other replies. Their signatures hold only if nothing before them changes.
+    if let Some(index) = last_unprompted.filter(|_| session.context.fixed.traits.binds_reasoning)
+        && !session.output_contents().starts_with(&request.contents[..=first_new + index])
+    {
+        session.log_rewrite(Rewriting::of(RewriteCause::StaleReply))?;
+    }
+    Ok(())
+}

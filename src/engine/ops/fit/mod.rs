@@ -1,0 +1,276 @@
+//! `context.fit`: takes a whole request, finds its conversation by content, and returns a request that fits.
+
+mod conversation;
+mod output;
+mod request;
+
+use std::sync::Arc;
+
+use serde_json::value::{RawValue, to_raw_value};
+
+use super::append::{QUICK_BYTES, read_usage};
+use super::assemble::lasting_warnings;
+use crate::api::{
+    AssembleParams, Error, ErrorKind, FitParams, FitResult, ProviderError, RecoverAction, Result, RouteParams,
+    RouteResult, UsageParams, UsageResult,
+};
+use crate::context::{Budget, Context, Cursor, Fixed, Meter};
+use crate::engine::cache::{Access, Lender};
+use crate::engine::session::Session;
+use crate::engine::{Engine, clock_ms};
+use crate::log::{Head, LiveLog, Message};
+use crate::message::Body;
+use crate::message::json::{mend_surrogates, minify};
+use crate::models::{self, Diagnosis};
+use crate::policy::retries::{self, Source};
+use crate::policy::{Situation, fitting, recovery};
+use crate::provider::Route;
+use crate::threads::slow_if;
+use crate::tokens::Usage;
+use output::Output;
+use request::{Destination, Request};
+
+/// A result whose `request` is still to be filled in, and the new body if there is one.
+type Fitted = (FitResult, Option<String>);
+
+impl Engine {
+    pub async fn route(self: &Arc<Self>, params: RouteParams) -> Result<RouteResult> {
+        let (format, provider) = Route::of(&params.url).map(|route| (route.format, route.provider)).unzip();
+        Ok(RouteResult { format, provider })
+    }
+
+    /// The usage waits in memory for its reply, which comes with the next request.
+    pub async fn usage(self: &Arc<Self>, params: UsageParams) -> Result<UsageResult> {
+        let access = self.for_change(&params.session_id, params.now_ms).await;
+        let usage = read_usage(params.usage.as_ref())?.or_else(|| Usage::find_in(params.response.as_deref()?));
+        self.read(&access, |session| {
+            let prompt =
+                session.last_prompt.as_mut().filter(|prompt| Some(prompt.cursor) == Cursor::parse(&params.cursor));
+            let recorded = prompt.zip(usage).map(|(prompt, usage)| prompt.usage = Some(usage)).is_some();
+            Ok(UsageResult { recorded })
+        })
+        .await
+    }
+
+    pub async fn fit(self: &Arc<Self>, params: FitParams) -> Result<FitResult> {
+        let (result, body) = slow_if(params.request.get().len() > QUICK_BYTES, self.fit_or_pass(&params)).await?;
+        let as_text = params.as_text == Some(true);
+        let request = match body {
+            None if as_text => None,
+            None => Some(minify(params.request)),
+            Some(body) if as_text || params.request.get().starts_with('"') => to_raw_value(&body).ok().map(Into::into),
+            Some(body) => RawValue::from_string(body).ok().map(minify),
+        };
+        Ok(FitResult { request, ..result })
+    }
+
+    /// A request that we cannot help goes out as it is, since the provider's error is more honest than a silent cut.
+    async fn fit_or_pass(self: &Arc<Self>, params: &FitParams) -> Result<Fitted> {
+        let destination = Destination::of(params, self)?;
+        let refusal = params.error.as_ref().map(Refusal::read).transpose()?;
+        let unquoted = unquoted(&params.request);
+        let text = unquoted.as_deref().unwrap_or(params.request.get());
+        let fitted = match Request::read(params, text, &destination, self) {
+            Ok(request) => self.fit_request(&request, &destination, refusal.as_ref()).await,
+            Err(_) if refusal.is_none() && Body::is_single_text(text, destination.format.dialect().rules().field) => {
+                return Ok(Fitted::default());
+            }
+            Err(error) => Err(error),
+        };
+        match fitted {
+            Err(error) if refusal.is_none() && error.kind != ErrorKind::StoreFailed => {
+                let warnings = vec![format!("The request is unchanged. {}", error.message)];
+                Ok((FitResult { warnings, ..FitResult::default() }, None))
+            }
+            fitted => fitted,
+        }
+    }
+
+    async fn fit_request(
+        self: &Arc<Self>,
+        request: &Request<'_>,
+        to: &Destination,
+        refusal: Option<&Refusal>,
+    ) -> Result<Fitted> {
+        if let Some(route) = &to.route
+            && request.setup.context_window.is_none()
+            && models::limits(&request.model).is_none()
+        {
+            self.probe_at(&request.model, || route.local_server(&request.model)).await;
+        }
+        self.probe(&request.model).await;
+        // Each new round means that another request has gone on with the conversation, and then this one branches.
+        loop {
+            let (stored, found) = match self.queue_for(request).await? {
+                Some((access, found)) => {
+                    let new = request.read_from(found.common.length)?;
+                    (self.place_in(request, access, &found).await?.map(|place| (place, new)), Some(found))
+                }
+                None => (None, None),
+            };
+            let stored = match stored {
+                Some((place, new)) => self.store_at(place, request, new).await?,
+                None => {
+                    let messages = request.read_from(0)?;
+                    if refusal.is_none()
+                        && let Some(fitted) = self.fit_without_storing(request, &messages)?
+                    {
+                        return Ok(fitted);
+                    }
+                    // Subagents that start together queue here, so that only one stores and summarises what they share.
+                    let opening = format!("opening {:x}", request.prefixes.first().unwrap_or(&0));
+                    let _first_in_queue = self.for_change(&opening, None).await;
+                    if self.store.read(|store| conversation::find(store, request)).await? != found {
+                        continue;
+                    }
+                    self.store_at(self.new_place(request).await?, request, messages).await?
+                }
+            };
+            if let Some((mut access, head)) = stored
+                && let Some(fitted) = self.fit_stored(&mut access, head, request, refusal).await?
+            {
+                return Ok(fitted);
+            }
+        }
+    }
+
+    /// Answers a request that continues nothing, unless it has to be stored.
+    fn fit_without_storing(&self, request: &Request, messages: &[Message]) -> Result<Option<Fitted>> {
+        let now_ms = request.params.now_ms.unwrap_or_else(clock_ms);
+        let numbered =
+            messages.iter().zip(1..).map(|(message, seq)| Message { seq, time_ms: now_ms, ..message.clone() });
+        let log = LiveLog {
+            head: Head { last_seq: messages.len() as u64, last_decision: 0 },
+            setup: request.setup.clone(),
+            summary: None,
+            messages: numbered.collect(),
+            pinned: Vec::new(),
+            decisions: Vec::new(),
+        };
+        let context = &Context::new(Arc::new(Fixed::new(request.setup.clone(), &self.config)?), log);
+        let meter = Meter::new(context);
+        let budget = Budget::new(self.window_of(context, &request.model, now_ms)?, &context.fixed);
+        let budget = budget.with_threshold(threshold_for_newest(context, &meter, &budget)?);
+        let contents = self.content_hashes.of(context.history_items().iter().map(|item| &*item.json));
+        // A repair may void the signatures after it, and only a log can record that.
+        let voids_signatures =
+            fitting::last_signed(messages).is_some_and(|last| !contents.starts_with(&request.contents[..=last]));
+        let situation = Situation { context, meter: &meter, budget: &budget, now_ms, has_summarizer: false };
+        if voids_signatures || fitting::is_worth_storing(&situation) {
+            return Ok(None);
+        }
+        let Output { body, headers } = output::write(request, context, &contents, &budget);
+        let result = FitResult {
+            headers,
+            tokens: Some(meter.tokens(context)),
+            budget: Some(budget.into()),
+            warnings: lasting_warnings(context, &budget),
+            ..FitResult::default()
+        };
+        Ok(Some((result, body)))
+    }
+
+    /// Returns nothing if another process has added to the session since it was at `head`.
+    async fn fit_stored(
+        self: &Arc<Self>,
+        access: &mut Access,
+        head: Head,
+        request: &Request<'_>,
+        refusal: Option<&Refusal>,
+    ) -> Result<Option<Fitted>> {
+        let lend = |id: &String| Lender {
+            id: id.clone(),
+            fields: request.body.fields().map(|(name, json)| (name.to_owned(), minify(json.to_owned()))).collect(),
+        };
+        access.lender = request.params.summarizer_id.as_ref().map(lend);
+        let advice = match refusal {
+            Some(refusal) => Some(self.recover_from(access, refusal).await?),
+            None => None,
+        };
+        let params = self.read(access, |session| assemble_params(session)).await?;
+        let prompt = self.assemble_for(access, &params, None).await?;
+        let cursor = Cursor::parse(&prompt.cursor).unwrap_or(Cursor::UNKNOWN);
+        if let Some((refused, advice)) = advice
+            && (refused.chain, refused.length) == (cursor.chain, cursor.length)
+        {
+            return Err(advice);
+        }
+        let write = |session: &mut Session| {
+            let is_undisturbed = session.context.head.last_seq == head.last_seq && session.context.continues(&cursor);
+            let budget = session.meter_and_budget()?.1;
+            let output =
+                is_undisturbed.then(|| output::write(request, session.context, &session.output_contents(), &budget));
+            Ok((output, session.context.head != head))
+        };
+        let (Some(Output { body, headers }), was_rewritten) = self.read(access, write).await? else { return Ok(None) };
+        if was_rewritten {
+            self.write(access, |session| session.remember_output(&request.owner)).await?;
+        }
+        let result = FitResult {
+            request: None,
+            headers,
+            tokens: Some(prompt.tokens),
+            budget: Some(prompt.budget),
+            events: prompt.events,
+            warnings: prompt.warnings,
+            session_id: Some(access.slot.name.clone()),
+            cursor: Some(prompt.cursor),
+        };
+        Ok(Some((result, body)))
+    }
+
+    /// Returns the prompt that was refused, and the error to give if the next one turns out to be the same.
+    async fn recover_from(self: &Arc<Self>, access: &Access, refusal: &Refusal) -> Result<(Cursor, Error)> {
+        let refused = self.read(access, |session| Ok(session.context.cursor())).await?;
+        let advice = self.advise(access, &refusal.diagnosis, refusal.limit, None).await?;
+        let error =
+            Error::new(ErrorKind::ProviderRefused, &advice.text).with("class", advice.class).with("advice", &advice);
+        // The output allowance is the host's, so the limit that was just learned has to make the room for it.
+        match advice.action {
+            RecoverAction::Retry | RecoverAction::LowerMaxOutput => Ok((refused, error)),
+            _ => Err(error),
+        }
+    }
+}
+
+/// A provider's error that a change to the prompt may cure.
+struct Refusal {
+    diagnosis: Diagnosis,
+    limit: Option<u64>,
+}
+
+impl Refusal {
+    /// Any other error, such as a wrong key, is no reason to store the conversation.
+    fn read(error: &ProviderError) -> Result<Refusal> {
+        let (diagnosis, source) = retries::diagnose(error);
+        if !recovery::is_about_size(diagnosis.class) && diagnosis.flaw.is_none() {
+            let message = "The provider refused the request for a reason that no change to the prompt can cure.";
+            return Err(Error::new(ErrorKind::ProviderRefused, message).with("class", diagnosis.class));
+        }
+        Ok(Refusal { limit: recovery::stated_limit(&diagnosis).filter(|_| source == Source::Response), diagnosis })
+    }
+}
+
+/// The text of a body that was given as a string.
+fn unquoted(request: &RawValue) -> Option<String> {
+    let mut text =
+        request.get().starts_with('"').then(|| serde_json::from_str::<String>(request.get()).ok())??.into_bytes();
+    mend_surrogates(&mut text);
+    String::from_utf8(text).ok()
+}
+
+fn assemble_params(session: &Session) -> Result<AssembleParams> {
+    let (meter, budget) = session.meter_and_budget()?;
+    let threshold = threshold_for_newest(session.context, &meter, &budget)?;
+    Ok(AssembleParams {
+        // The request is written from the view, so the answer need not repeat what the last one had.
+        since: session.last_prompt.map(|prompt| prompt.cursor.to_string()),
+        token_budget: (threshold != budget.threshold).then_some(threshold),
+        ..AssembleParams::default()
+    })
+}
+
+fn threshold_for_newest(context: &Context, meter: &Meter, budget: &Budget) -> Result<u64> {
+    let problem = "The user's newest message, with the system prompt and the tools, is too large for the window.";
+    fitting::threshold_for_newest(context, meter, budget).ok_or_else(|| Error::new(ErrorKind::DoesNotFit, problem))
+}

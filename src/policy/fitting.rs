@@ -1,0 +1,47 @@
+//! When `context.fit` stores a request, and when it leaves one alone.
+
+use super::{Situation, Step, StepsTaken, next_step};
+use crate::context::{Budget, Context, Meter};
+use crate::log::Message;
+use crate::message::{Kind, Part, Role, Seal};
+use crate::tokens::Size;
+
+/// What a summary needs at the least, beside the newest message.
+const LEAST_SUMMARY_TOKENS: u64 = 512;
+
+/// Whether a conversation that continues nothing is stored. Titles, one-off questions and short chats leave no copy.
+pub fn is_worth_storing(situation: &Situation) -> bool {
+    let Situation { context, meter, budget, .. } = *situation;
+    let is_long = context.last_reply().is_some() && meter.total(context) >= budget.threshold / 4;
+    is_long || !matches!(next_step(situation, StepsTaken::default()), Step::Send)
+}
+
+/// Whether a common start of this many bytes is long enough for a branch. Many unrelated chats share a short one.
+pub fn is_worth_branching(common_bytes: usize, budget: &Budget) -> bool {
+    // A token has about four bytes, so this is the quarter of the threshold from which a conversation is stored.
+    common_bytes as u64 >= budget.threshold
+}
+
+/// The threshold under which the user's newest message stays whole. None if it alone is too large for the window.
+pub fn threshold_for_newest(context: &Context, meter: &Meter, budget: &Budget) -> Option<u64> {
+    let is_only_words = |message: &Message| message.parsed.is_request() && !message.parts().iter().any(Part::is_result);
+    let Some(newest) = context.messages.last().filter(|message| is_only_words(message)) else {
+        return Some(budget.threshold);
+    };
+    let needed = meter.irreducible(context) + meter.of(Size::of_text(newest.tokens.iter().sum()));
+    match needed {
+        _ if needed + LEAST_SUMMARY_TOKENS <= budget.threshold => Some(budget.threshold),
+        _ => (needed <= budget.ceiling).then_some(budget.ceiling),
+    }
+}
+
+/// How many of the messages that follow a prompt are the reply to it.
+pub fn reply_length(new: &[Message]) -> usize {
+    new.iter().take_while(|message| message.role() == Role::Assistant).count()
+}
+
+/// The index of the last message that has signed reasoning.
+pub fn last_signed(messages: &[Message]) -> Option<usize> {
+    let is_signed = |part: &Part| matches!(part.kind, Kind::Reasoning(Seal::Signed(_)));
+    messages.iter().rposition(|message| message.parts().iter().any(is_signed))
+}
