@@ -1,4 +1,4 @@
-// An agent on OpenAI's SDK: npm install openai, set OPENAI_API_KEY, then node openai.js
+// An agent whose history compactd keeps, on OpenAI's SDK: npm install openai, set OPENAI_API_KEY, then node openai.js
 import { spawn } from "compactd";
 import OpenAI from "openai";
 import { request, runTool, system, tool } from "./task.js";

@@ -1,8 +1,8 @@
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import type { Socket } from "node:net";
 import { cancelled, CompactdError } from "./errors.js";
-import type { ErrorKind, SessionEvent, SummarizerParams } from "./protocol.js";
-import { type Summarizer, SummarizerCalls } from "./summarizer.js";
+import type { ErrorKind, SessionEvent } from "./protocol.js";
+import { type Handler, SummarizerCalls } from "./summarizer.js";
 
 const KEPT_STDERR_CHARACTERS = 2000;
 const EXIT_TIMEOUT_MS = 5000;
@@ -13,7 +13,8 @@ export interface ConnectionOptions {
   args: string[];
   env: Record<string, string | undefined>;
   cwd: string;
-  summarizer: Summarizer | undefined;
+  /** What answers this request from the server, if the host offers that. */
+  handlerFor: (method: string | undefined, params: unknown) => Handler | undefined;
   onEvent: (event: SessionEvent) => void;
   onLog: ((text: string) => void) | undefined;
 }
@@ -36,7 +37,7 @@ export class Connection {
   readonly #options: ConnectionOptions;
   readonly #child: ChildProcessWithoutNullStreams;
   readonly #waiting = new Map<unknown, Waiting>();
-  readonly #summaries: SummarizerCalls | undefined;
+  readonly #summaries = new SummarizerCalls((message) => this.#send(message));
   readonly #ended: Promise<void>;
   #lastId = 0;
   #unfinishedLine = "";
@@ -45,11 +46,10 @@ export class Connection {
   #failure: CompactdError | undefined;
 
   constructor(options: ConnectionOptions) {
-    const { binary, args, env, cwd, summarizer, onLog } = options;
+    const { binary, args, env, cwd, onLog } = options;
     const child = spawn(binary, args, { env, cwd, windowsHide: true });
     this.#options = options;
     this.#child = child;
-    this.#summaries = summarizer && new SummarizerCalls(summarizer, (message) => this.#send(message));
 
     child.stdout.setEncoding("utf8").on("data", (chunk: string) => this.#read(chunk));
     child.stderr.setEncoding("utf8").on("data", (text: string) => {
@@ -99,7 +99,7 @@ export class Connection {
 
   /** Closes the process's input, on which it exits, and kills it if it does not. */
   async close(): Promise<void> {
-    this.#summaries?.cancelAll();
+    this.#summaries.cancelAll();
     this.#child.stdin.end();
     const timer = setTimeout(() => this.#child.kill("SIGKILL"), EXIT_TIMEOUT_MS);
     await this.#ended;
@@ -140,11 +140,11 @@ export class Connection {
     if (method === "session.event") {
       this.#options.onEvent(params as SessionEvent);
     } else if (method === "$/cancelRequest") {
-      this.#summaries?.cancel((params as { id: unknown }).id);
-    } else if (method === "summarizer.complete" && this.#summaries) {
-      void this.#summaries.answer(id, params as SummarizerParams);
+      this.#summaries.cancel((params as { id: unknown }).id);
     } else if (id !== undefined) {
-      this.#send({ id, error: { code: METHOD_NOT_FOUND, message: `The host does not offer ${method}` } });
+      const handler = this.#options.handlerFor(method, params);
+      if (handler) void this.#summaries.answer(id, (params as { progressToken: unknown }).progressToken, handler);
+      else this.#send({ id, error: { code: METHOD_NOT_FOUND, message: `The host does not offer ${method}` } });
     }
   }
 
@@ -164,7 +164,7 @@ export class Connection {
   #fail(failure: CompactdError): void {
     this.#failure ??= failure;
     for (const id of this.#waiting.keys()) this.#take(id)?.reject(this.#failure);
-    this.#summaries?.cancelAll();
+    this.#summaries.cancelAll();
   }
 }
 

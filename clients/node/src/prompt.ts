@@ -3,7 +3,7 @@ import type { AssembleResult, Format, OpenResult } from "./protocol.js";
 /** A whole prompt. `body` and its list are yours to change; the messages and tools in them are shared, and frozen. */
 export interface Prompt<Message = unknown, Body = Record<string, unknown>> extends Pick<
   AssembleResult,
-  "cursor" | "tokens" | "budget" | "events" | "warnings"
+  "cursor" | "tokens" | "budget" | "events" | "warnings" | "appended" | "synced"
 > {
   /** The request body: system prompt, tools, messages and, where the format has it there, the model's id. */
   body: Body;
@@ -36,15 +36,26 @@ export function applyDelta(since: HeldPrompt | undefined, delta: AssembleResult)
 
 export function handOut<Message, Body>(
   held: HeldPrompt,
-  { field, tokens, budget, events, warnings }: AssembleResult,
-  { format, model }: OpenResult,
+  { field, tokens, budget, events, warnings, appended, synced }: AssembleResult,
+  { format, model }: Pick<OpenResult, "format" | "model">,
 ): Prompt<Message, Body> {
   const messages = held.messages.slice() as Message[];
   const body: Record<string, unknown> = { ...held.request };
   if (NAMES_MODEL_IN_BODY.includes(format)) body.model = model.slice(model.indexOf("/") + 1);
   body[field] = messages;
   const headers = { ...held.headers };
-  return { body: body as Body, messages, headers, cursor: held.cursor, tokens, budget, events, warnings };
+  return {
+    body: body as Body,
+    messages,
+    headers,
+    cursor: held.cursor,
+    tokens,
+    budget,
+    events,
+    warnings,
+    appended,
+    synced,
+  };
 }
 
 /** Later prompts share these objects, and a copy for each would cost more than the whole turn. */

@@ -113,7 +113,8 @@ export type ErrorKind =
   | "doesNotFit"
   | "summarizerFailed"
   | "tooLarge"
-  | "storeFailed";
+  | "storeFailed"
+  | "providerRefused";
 /**
  * Why compactd calls a model.
  */
@@ -170,6 +171,20 @@ export interface Methods {
     result: RewindResult;
   };
   /**
+   * Starts a branch that shares the messages up to one.
+   */
+  "session.fork": {
+    params: ForkParams;
+    result: ForkResult;
+  };
+  /**
+   * Reports the usage of the reply to a fitted request.
+   */
+  "session.usage": {
+    params: UsageParams;
+    result: UsageResult;
+  };
+  /**
    * Goes on in a new session, with a handoff note.
    */
   "session.reset": {
@@ -210,6 +225,20 @@ export interface Methods {
   "context.assemble": {
     params: AssembleParams;
     result: AssembleResult;
+  };
+  /**
+   * Takes a whole request, and returns one that fits the window.
+   */
+  "context.fit": {
+    params: FitParams;
+    result: FitResult;
+  };
+  /**
+   * Says whether a URL takes requests that can be fitted.
+   */
+  "context.route": {
+    params: RouteParams;
+    result: RouteResult;
   };
   /**
    * Reads a provider's error, and makes room if that is the cure.
@@ -493,6 +522,47 @@ export interface RewindResult {
   lastSeq: number;
   pending: Pending;
 }
+export interface ForkParams {
+  sessionId: string;
+  /**
+   * The last message that the branch shares, or 0 for none. By default the newest.
+   */
+  seq?: number | null;
+  /**
+   * Without one, an id is made.
+   */
+  newSessionId?: string | null;
+  nowMs?: number | null;
+}
+export interface ForkResult {
+  /**
+   * The branch.
+   */
+  sessionId: string;
+  lastSeq: number;
+}
+export interface UsageParams {
+  sessionId: string;
+  /**
+   * The prompt that the reply answers.
+   */
+  cursor: string;
+  /**
+   * The provider's own usage object.
+   */
+  usage?: unknown;
+  /**
+   * In place of `usage`, the text of the response or of its stream. Of a long one, the first and last 32 KB are enough.
+   */
+  response?: string | null;
+  nowMs?: number | null;
+}
+export interface UsageResult {
+  /**
+   * False if no usage was found, or if the prompt is no longer the session's newest.
+   */
+  recorded: boolean;
+}
 export interface ResetParams {
   sessionId: string;
   /**
@@ -637,6 +707,22 @@ export interface ExportResult {
 export interface AssembleParams {
   sessionId: string;
   /**
+   * Messages to store first, as `session.append` would.
+   */
+  append?: Addition | null;
+  /**
+   * The host's whole history, to store first as `session.sync` would. The prompt is then for this very list.
+   */
+  sync?: HostsList | null;
+  /**
+   * Another model than the session's, as `provider/id`, for this call only.
+   */
+  model?: string | null;
+  /**
+   * Another window than the model's usual one, for this call only.
+   */
+  contextWindow?: number | null;
+  /**
    * The cursor of the prompt that the host holds, to get only what is new.
    */
   since?: string | null;
@@ -653,6 +739,26 @@ export interface AssembleParams {
    */
   deadlineMs?: number | null;
   nowMs?: number | null;
+}
+/**
+ * The params of `session.append`, inside those of another method.
+ */
+export interface Addition {
+  messages: unknown[];
+  usage?: unknown;
+  cursor?: string | null;
+  model?: string | null;
+  aborted?: boolean | null;
+  fromHost?: boolean | null;
+  key?: string | null;
+  expectLastSeq?: number | null;
+}
+/**
+ * The params of `session.sync`, inside those of another method.
+ */
+export interface HostsList {
+  messages: unknown[];
+  usage?: unknown;
 }
 export interface AssembleResult {
   /**
@@ -682,6 +788,14 @@ export interface AssembleResult {
   budget: Budget;
   events: Event[];
   warnings: string[];
+  /**
+   * Present if `append` was given.
+   */
+  appended?: AppendResult | null;
+  /**
+   * Present if `sync` was given.
+   */
+  synced?: SyncResult | null;
 }
 /**
  * The size of a whole request.
@@ -737,17 +851,57 @@ export interface SummarizerUsage {
   cachedInputTokens: number;
   outputTokens: number;
 }
-export interface RecoverParams {
-  sessionId: string;
-  error: ProviderError;
+export interface FitParams {
   /**
-   * The model that refused, if not the session's. Its limit is learned, and no room is made.
+   * The body as the provider's SDK would send it, or a string that holds its text.
+   */
+  request: unknown;
+  /**
+   * Needed unless `url` is given.
+   */
+  format?: Format | null;
+  /**
+   * `provider/id`. Needed unless `url` is given.
    */
   model?: string | null;
   /**
-   * Asks for `next`, which tells a loop around the model call whether to go on.
+   * Where the request goes, without a query or credentials. With the body, it tells the format and the model.
    */
-  retries?: Retries | null;
+  url?: string | null;
+  /**
+   * The provider behind `url`, if its host name does not show it.
+   */
+  provider?: string | null;
+  /**
+   * A tenant or a user. A conversation is found only among those of its own scope.
+   */
+  scope?: string | null;
+  /**
+   * The model's window in tokens. Needed for a model that neither the catalogue nor the config knows.
+   */
+  contextWindow?: number | null;
+  /**
+   * Overrides of the config's `agents.defaults`.
+   */
+  settings?: unknown;
+  /**
+   * The request's `anthropic-beta` header, if it has one. Pass no other.
+   */
+  headers?: {
+    [k: string]: string;
+  } | null;
+  /**
+   * The provider has refused what the last call returned for this same body.
+   */
+  error?: ProviderError | null;
+  /**
+   * Return `request` as a string, and leave it out if the body is unchanged.
+   */
+  asText?: boolean | null;
+  /**
+   * Lends the request's own model as the summariser for this call. It comes back in `summarizer.send`.
+   */
+  summarizerId?: string | null;
   nowMs?: number | null;
 }
 /**
@@ -766,6 +920,59 @@ export interface ProviderError {
    * The name of the exception's type, if the host caught one. It tells a bug of the host's from a provider's error.
    */
   exception?: string | null;
+}
+export interface FitResult {
+  /**
+   * The body to send.
+   */
+  request?: unknown;
+  /**
+   * HTTP headers to set on the request.
+   */
+  headers: {
+    [k: string]: string;
+  };
+  /**
+   * Absent, like `budget`, if the request could not be counted.
+   */
+  tokens?: Tokens | null;
+  budget?: Budget | null;
+  events: Event[];
+  warnings: string[];
+  /**
+   * Present, like `cursor`, if the conversation is stored.
+   */
+  sessionId?: string | null;
+  /**
+   * Names this prompt, for `session.usage`.
+   */
+  cursor?: string | null;
+}
+export interface RouteParams {
+  /**
+   * Without a query or credentials.
+   */
+  url: string;
+}
+/**
+ * Both fields are absent for a URL that asks no model for a reply.
+ */
+export interface RouteResult {
+  format?: Format | null;
+  provider?: string | null;
+}
+export interface RecoverParams {
+  sessionId: string;
+  error: ProviderError;
+  /**
+   * The model that refused, if not the session's. Its limit is learned, and no room is made.
+   */
+  model?: string | null;
+  /**
+   * Asks for `next`, which tells a loop around the model call whether to go on.
+   */
+  retries?: Retries | null;
+  nowMs?: number | null;
 }
 /**
  * The limits of one model call, and how far it has come.

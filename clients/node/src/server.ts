@@ -1,3 +1,5 @@
+import { type FetchOptions, FetchWrapper } from "./fetch.js";
+import type { Fetch } from "./host-request.js";
 import type { OpenParams } from "./protocol.js";
 import { Session } from "./session.js";
 import { type RequestOptions, Sidecar, type SpawnOptions } from "./sidecar.js";
@@ -7,6 +9,12 @@ export class Server extends Sidecar {
     const server = new Server(options);
     await server.connect().ready;
     return server;
+  }
+
+  /** A `fetch` for any SDK, which keeps each model call inside its window: `new OpenAI({ fetch: server.fetch() })`. */
+  fetch(options: FetchOptions = {}): Fetch {
+    const wrapper = new FetchWrapper(this, options);
+    return (input, init) => wrapper.fetch(input, init);
   }
 
   /** Creates or resumes a session. The type parameters are your SDK's types for a message and a request body. */

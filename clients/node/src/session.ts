@@ -88,24 +88,26 @@ export class Session<Message = unknown, Body = Record<string, unknown>> {
     return this.request("session.sync", { ...options, messages: this.#encode(messages) });
   }
 
-  /** The next prompt, after making room if that is needed. */
-  async assemble(options?: AssembleOptions): Promise<Prompt<Message, Body>> {
+  /** The next prompt, after making room if that is needed. With `append`, first stores messages in the same step. */
+  async assemble({ append, sync, ephemeral, ...options }: AssembleOptions = {}): Promise<Prompt<Message, Body>> {
     const since = this.#held;
-    const ephemeral = options?.ephemeral && this.#encode(options.ephemeral);
-    const delta = await this.request("context.assemble", { ...options, ephemeral, since: since?.cursor });
+    const delta = await this.request("context.assemble", {
+      ...options,
+      append: append && { ...append, messages: this.#encode(append.messages) },
+      sync: sync && { ...sync, messages: this.#encode(sync.messages) },
+      ephemeral: ephemeral && this.#encode(ephemeral),
+      since: since?.cursor,
+    });
     this.#held = applyDelta(since, delta);
-    return handOut(this.#held, delta, this.#opened);
+    return handOut(this.#held, delta, { format: this.#opened.format, model: options.model ?? this.#opened.model });
   }
 
   /** For a host that keeps its own history: takes all of it, and returns the list to send. */
   async fit(
     messages: readonly Message[],
-    { usage, ...options }: AssembleOptions & { usage?: unknown } = {},
+    { usage, ...options }: Omit<AssembleOptions, "append" | "sync"> & { usage?: unknown } = {},
   ): Promise<Message[]> {
-    const { signal, nowMs } = options;
-    const sync = { messages: this.#encode(messages), usage, signal, nowMs };
-    // Sent together, so that another call's list cannot come between the two.
-    const [, prompt] = await Promise.all([this.request("session.sync", sync), this.assemble(options)]);
+    const prompt = await this.assemble({ ...options, sync: { messages: [...messages], usage } });
     return prompt.messages;
   }
 
@@ -117,12 +119,14 @@ export class Session<Message = unknown, Body = Record<string, unknown>> {
     send: (request: ModelRequest<Message, Body>) => Promise<Reply> | Reply,
     options: AssembleOptions & RecoveryOptions = {},
   ): Promise<Reply> {
-    const { signal, nowMs, ephemeral, tokenBudget, deadlineMs } = options;
+    const { signal, nowMs, ephemeral, tokenBudget, deadlineMs, model, contextWindow } = options;
     const recover = (error: ProviderError, retries: Retries) =>
-      this.request("context.recover", { error, retries, signal, nowMs });
+      this.request("context.recover", { error, retries, model, signal, nowMs });
     const recovery = new Recovery({ recover, reset: () => this.reset({ nowMs }) }, options);
-    for (;;) {
-      const prompt = await this.assemble({ signal, nowMs, ephemeral, tokenBudget, deadlineMs });
+    const assembly = { signal, nowMs, ephemeral, tokenBudget, deadlineMs, model, contextWindow };
+    // Only the first attempt stores the new messages.
+    for (let toStore = { append: options.append, sync: options.sync } as AssembleOptions; ; toStore = {}) {
+      const prompt = await this.assemble({ ...assembly, ...toStore });
       let reply: Reply;
       try {
         reply = await send({ ...prompt, maxOutputTokens: recovery.maxOutputTokens, signal });
@@ -133,9 +137,16 @@ export class Session<Message = unknown, Body = Record<string, unknown>> {
       const key = randomUUID();
       try {
         // With no signal: a reply that has arrived is stored, even if the call has been cancelled since.
-        const { messages, usage, model, aborted } = reply;
+        const { messages, usage, aborted } = reply;
         if (messages.length > 0)
-          await this.append(messages, { usage, model, aborted, cursor: prompt.cursor, key, nowMs });
+          await this.append(messages, {
+            usage,
+            model: reply.model ?? model,
+            aborted,
+            cursor: prompt.cursor,
+            key,
+            nowMs,
+          });
       } catch (error) {
         throw new ReplyNotStoredError(reply, key, error);
       }
@@ -154,6 +165,12 @@ export class Session<Message = unknown, Body = Record<string, unknown>> {
 
   status(options: Options<"status"> = {}): Promise<StatusResult> {
     return this.request("status", options);
+  }
+
+  /** A new session that starts as this one stood at message `seq`, by default its last. This one stays as it is. */
+  async fork(options: Options<"session.fork"> = {}): Promise<Session<Message, Body>> {
+    const { sessionId } = await this.request("session.fork", options);
+    return new Session(this.#sidecar, await this.#sidecar.request("session.open", { sessionId, nowMs: options.nowMs }));
   }
 
   /** Goes on in a new session, with a handoff note. From then on this object is that session, and `id` is its id. */

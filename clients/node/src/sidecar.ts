@@ -2,8 +2,17 @@ import { randomUUID } from "node:crypto";
 import { findBinary } from "./binary.js";
 import { Connection, type ConnectionOptions } from "./connection.js";
 import { CompactdError, hasKind } from "./errors.js";
-import { type InitializeResult, type Methods, PROTOCOL_VERSION, type SessionEvent } from "./protocol.js";
-import type { Summarizer } from "./summarizer.js";
+import {
+  type InitializeResult,
+  type Methods,
+  PROTOCOL_VERSION,
+  type SessionEvent,
+  type SummarizerParams,
+  type SummarizerSendParams,
+  type AssembleParams,
+  type Capabilities,
+} from "./protocol.js";
+import { completing, type Handler, sending, type Summarizer, type SummarizerSend } from "./summarizer.js";
 
 export interface SpawnOptions {
   /** The store's path. By default, one in the platform's data folder. */
@@ -15,6 +24,8 @@ export interface SpawnOptions {
   /** Added to this process's environment. */
   env?: Record<string, string | undefined>;
   summarizer?: Summarizer;
+  /** Lets a session's own model write its summaries, on the prompt that the provider has cached. */
+  summarizerSend?: SummarizerSend;
   /** Receives the sidecar's stderr. */
   onLog?: (text: string) => void;
 }
@@ -36,7 +47,10 @@ const SAFE_TO_REPEAT: ReadonlySet<string> = new Set([
   "session.append",
   "session.sync",
   "session.list",
+  "session.usage",
   "context.assemble",
+  "context.route",
+  "context.fit",
   // At worst this makes room twice. The other way on would be to call the model again without knowing that it is safe.
   "context.recover",
   "context.list",
@@ -56,19 +70,23 @@ const IDENTITY: Partial<Record<Method, string>> = { "session.open": "sessionId",
 /** A sidecar that is started again whenever it has died. */
 export class Sidecar {
   readonly #options: ConnectionOptions;
+  readonly #summarizers: Pick<SpawnOptions, "summarizer" | "summarizerSend">;
+  readonly #lent = new Map<string, SummarizerSend>();
   readonly #listeners = new Set<EventListener>();
   readonly #inFlight = new Set<Promise<unknown>>();
   #current: { connection: Connection; ready: Promise<void> } | undefined;
   #closed: Promise<void> | undefined;
 
-  constructor({ db, config, binary, env: added, summarizer, onLog }: SpawnOptions) {
+  constructor({ db, config, binary, env: added, summarizer, summarizerSend, onLog }: SpawnOptions) {
     // The environment and the folder are fixed now, so that a later start opens the same store.
     const env = { ...process.env, ...added };
     const args = ["serve", ...(db ? [`--db=${db}`] : []), ...(config ? [`--config=${config}`] : [])];
     // In a task of its own, a listener that throws cannot make the connection miss an answer.
     const onEvent = (event: SessionEvent) =>
       this.#listeners.forEach((listener) => queueMicrotask(() => listener(event)));
-    this.#options = { binary: findBinary(binary, env), args, env, cwd: process.cwd(), summarizer, onEvent, onLog };
+    const handlerFor = this.#handlerFor.bind(this);
+    this.#options = { binary: findBinary(binary, env), args, env, cwd: process.cwd(), handlerFor, onEvent, onLog };
+    this.#summarizers = { summarizer, summarizerSend };
   }
 
   /** The id of the current process. */
@@ -99,6 +117,17 @@ export class Sidecar {
     }
   }
 
+  /** While `use` runs, `send` answers the server's `summarizer.send` requests that name the id given to `use`. */
+  async lendSummarizer<T>(send: SummarizerSend, use: (summarizerId: string) => Promise<T>): Promise<T> {
+    const summarizerId = randomUUID();
+    this.#lent.set(summarizerId, send);
+    try {
+      return await use(summarizerId);
+    } finally {
+      this.#lent.delete(summarizerId);
+    }
+  }
+
   /** Waits for the requests under way, which may still need the summariser, and then ends the process. */
   close(): Promise<void> {
     this.#closed ??= Promise.allSettled(this.#inFlight).then(() => this.#current?.connection.close());
@@ -109,9 +138,20 @@ export class Sidecar {
   protected connect(): { connection: Connection; ready: Promise<void> } {
     if (!this.#current?.connection.isAlive) {
       const connection = new Connection(this.#options);
-      this.#current = { connection, ready: initialize(connection, this.#options) };
+      const { summarizer, summarizerSend } = this.#summarizers;
+      const capabilities = { summarizer: summarizer !== undefined, summarizerSend: summarizerSend !== undefined };
+      this.#current = { connection, ready: initialize(connection, this.#options.binary, capabilities) };
     }
     return this.#current;
+  }
+
+  #handlerFor(method: string | undefined, params: unknown): Handler | undefined {
+    const { summarizer, summarizerSend } = this.#summarizers;
+    if (method === "summarizer.complete") return summarizer && completing(summarizer, params as SummarizerParams);
+    if (method !== "summarizer.send") return undefined;
+    const request = params as SummarizerSendParams;
+    const send = request.summarizerId == null ? summarizerSend : this.#lent.get(request.summarizerId);
+    return send && sending(send, request);
   }
 
   async #deliver(method: Method, params: string, signal: AbortSignal | undefined): Promise<unknown> {
@@ -136,12 +176,14 @@ export class Sidecar {
 }
 
 function withIdentity(method: Method, params: object): object {
+  const { append } = params as AssembleParams;
+  if (method === "context.assemble" && append) return { ...params, append: withIdentity("session.append", append) };
   const field = IDENTITY[method];
   return field && (params as Record<string, unknown>)[field] == null ? { ...params, [field]: randomUUID() } : params;
 }
 
-async function initialize(connection: Connection, { binary, summarizer }: ConnectionOptions): Promise<void> {
-  const params = { clientInfo: { name: "compactd-node" }, capabilities: { summarizer: summarizer !== undefined } };
+async function initialize(connection: Connection, binary: string, capabilities: Capabilities): Promise<void> {
+  const params = { clientInfo: { name: "compactd-node" }, capabilities };
   const mismatch = (problem: string) => new CompactdError("protocolMismatch", `${binary} ${problem}`);
   try {
     const answer = await connection.request(

@@ -1,4 +1,4 @@
-// OpenAI's Chat Completions and Anthropic's Messages on loopback, refusing what the real ones refuse.
+// OpenAI's Chat Completions on loopback, refusing what the real one refuses.
 import assert from "node:assert/strict";
 import { once } from "node:events";
 import { createServer } from "node:http";
@@ -6,7 +6,6 @@ import { json } from "node:stream/consumers";
 
 export const KEY = "mock-key";
 
-const blocks = (message, type) => [message?.content].flat().filter((block) => block?.type === type);
 const only = (object, fields) => Object.keys(object).forEach((key) => assert.ok(fields.split(" ").includes(key), key));
 
 const openai = {
@@ -37,38 +36,6 @@ const openai = {
   },
 };
 
-const anthropic = {
-  check(body, headers) {
-    assert.ok(headers["x-api-key"] === KEY || headers.authorization === `Bearer ${KEY}`, "the key");
-    only(body, "model messages system tools max_tokens cache_control stream");
-    assert.ok(body.max_tokens > 0, "max_tokens");
-    for (const tool of body.tools ?? []) assert.equal(tool.input_schema.type, "object");
-    assert.deepEqual([body.messages[0].role, body.messages.at(-1).role], ["user", "user"]);
-    body.messages.forEach((message, index) => {
-      only(message, "role content");
-      const calls = blocks(body.messages[index - 1], "tool_use").map((block) => block.id);
-      const results = blocks(message, "tool_result").map((block) => block.tool_use_id);
-      assert.deepEqual(results, calls, "calls and results differ");
-    });
-  },
-  overflow: (limit, size) => `prompt is too long: ${size} tokens > ${limit} maximum`,
-  reply({ text, call }, size, model) {
-    const message = { id: "reply", type: "message", role: "assistant", model };
-    const usage = { input_tokens: size, output_tokens: 20 };
-    const stop = { stop_reason: call ? "tool_use" : "end_turn" };
-    const content = [call ? { type: "tool_use", ...call } : { type: "text", text }];
-    const events = [
-      { type: "message_start", message: { ...message, content: [], usage } },
-      { type: "content_block_start", index: 0, content_block: { type: "text", text: "" } },
-      { type: "content_block_delta", index: 0, delta: { type: "text_delta", text } },
-      { type: "content_block_stop", index: 0 },
-      { type: "message_delta", delta: stop, usage },
-      { type: "message_stop" },
-    ];
-    return { whole: { ...message, ...stop, content, usage }, events };
-  },
-};
-
 /**
  * `answer(body)` gives `{text}` or `{call: {id, name, input}}`. A request of more than `window` tokens, at four
  * characters each, overflows. `seen` lists what was wrong with any request, and counts the overflows.
@@ -80,18 +47,17 @@ export async function startProvider(t, { window, answer }) {
     const refuse = (message) =>
       respond(400, "application/json", JSON.stringify({ error: { type: "invalid_request_error", message } }));
     try {
-      const api = { "/v1/chat/completions": openai, "/v1/messages": anthropic }[request.url];
-      assert.ok(api, request.url);
+      assert.equal(request.url, "/v1/chat/completions");
       const body = await json(request);
-      api.check(body, request.headers);
+      openai.check(body, request.headers);
       const size = Math.ceil(JSON.stringify(body).length / 4);
       if (size > window) {
         seen.overflows++;
-        return refuse(api.overflow(window, size));
+        return refuse(openai.overflow(window, size));
       }
-      const { whole, events } = api.reply(answer(body), size, body.model);
+      const { whole, events } = openai.reply(answer(body), size, body.model);
       if (!body.stream) return respond(200, "application/json", JSON.stringify(whole));
-      const frame = (event) => `${event.type ? `event: ${event.type}\n` : ""}data: ${JSON.stringify(event)}\n\n`;
+      const frame = (event) => `data: ${JSON.stringify(event)}\n\n`;
       respond(200, "text/event-stream", events.map(frame).join(""));
     } catch (error) {
       seen.faults.push(error.message);

@@ -1,11 +1,12 @@
 // Slower than the other tests, and it rebuilds dist/, so `check` runs it by itself.
 import assert from "node:assert/strict";
-import { existsSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
 import { fileURLToPath } from "node:url";
 import { findBinary } from "compactd";
-import { exampleIn, run, scratchFolder } from "./support.js";
+import { KEY, startProvider } from "./mock-provider.js";
+import { examplesIn, run, scratchFolder } from "./support.js";
 
 const here = (path) => fileURLToPath(new URL(path, import.meta.url));
 
@@ -39,15 +40,20 @@ test("the packed packages, installed in an empty folder", async (t) => {
     assert.match(output, /Auto-compaction complete.*because the linker ran out.*Recalled: Compiled module 1\.0/s);
   });
 
-  await t.test("run the READMEs' examples", async () => {
-    for (const readme of ["../README.md", "../../../README.md"]) {
-      writeFileSync(join(cwd, "readme.js"), exampleIn(here(readme)));
+  await t.test("run the READMEs' examples", async (t) => {
+    const answer = (body) => ({ text: JSON.stringify([body.model, body.messages]) });
+    const { url } = await startProvider(t, { window: 8192, answer });
+    Object.assign(env, { OPENAI_BASE_URL: `${url}/v1`, OPENAI_API_KEY: KEY });
+    symlinkSync(here("../node_modules/openai"), join(cwd, "node_modules/openai"));
+    for (const example of ["../README.md", "../../../README.md"].flatMap((readme) => examplesIn(here(readme)))) {
+      writeFileSync(join(cwd, "readme.js"), example);
       assert.match(await node("readme.js"), /gpt-4\.1-mini.*Fix the build/s);
     }
   });
 
   await t.test("give types that accept right calls and refuse wrong ones", async () => {
-    const source = `${exampleIn(here("../README.md"))}
+    const source = `${examplesIn(here("../README.md")).at(-1)}
+      const wrapped: typeof fetch = server.fetch({ scope: "ada", summarize: true, fetch });
       const total: number = (await session.request("context.list", {})).tokens.total;
       // @ts-expect-error
       await server.open({ format: "telegraph" });

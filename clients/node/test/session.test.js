@@ -107,3 +107,37 @@ test("equal appends are both stored, unless they share a key", async (t) => {
   const append = async (key) => (await session.append([user("again")], { key })).lastSeq;
   assert.deepEqual([await append(), await append(), await append("k"), await append("k")], [1, 2, 3, 3]);
 });
+
+test("assemble stores what it is given to append, once, though the sidecar dies", async (t) => {
+  const { server, session } = await open(t);
+  const pending = session.assemble({ append: { messages: [user("Go")] } });
+  setImmediate(() => process.kill(server.pid, "SIGKILL"));
+  const { messages, appended } = await pending;
+  assert.deepEqual([messages, appended.lastSeq], [[user("Go")], 1]);
+});
+
+test("callModel appends its new messages before the first attempt alone", async (t) => {
+  const { session } = await open(t);
+  const send = t.mock.fn(() => ({ messages: [] }));
+  send.mock.mockImplementationOnce(() => Promise.reject(Object.assign(new Error("Overloaded"), { status: 503 })));
+  await session.callModel(send, { append: { messages: [user("Go")] }, maxWaitMs: 1 });
+  assert.deepEqual(send.mock.calls[1].arguments[0].messages, [user("Go")]);
+});
+
+test("a model for one call is named in that body alone", async (t) => {
+  const { session } = await open(t);
+  await session.append([user("Go")]);
+  const fallback = await session.assemble({ model: "test/small", contextWindow: 8000 });
+  const usual = await session.assemble();
+  assert.deepEqual([fallback.body.model, fallback.budget.window], ["small", 8000]);
+  assert.deepEqual([usual.body.model, usual.budget.window], ["model", 32000]);
+});
+
+test("a fork goes its own way", async (t) => {
+  const { session } = await open(t);
+  await session.append(turns(2));
+  const fork = await session.fork({ seq: 2 });
+  const { messages } = await fork.assemble({ append: { messages: [user("Another way")] } });
+  assert.deepEqual(messages, [...turns(1), user("Another way")]);
+  assert.deepEqual((await session.assemble()).messages, turns(2));
+});

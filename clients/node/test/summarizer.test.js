@@ -87,3 +87,13 @@ test("a death aborts the callback, the compaction is not repeated, and the next 
   assert.deepEqual([signals.length, signals[0].aborted], [1, true]);
   assert.equal((await session.status()).summarizer, "client");
 });
+
+test("summarizerSend is given a ready body, and may return the response unread", async (t) => {
+  const reply = { choices: [{ message: { role: "assistant", content: summary }, finish_reason: "stop" }] };
+  const summarizerSend = t.mock.fn(() => Response.json(reply));
+  const { session } = await open(t, { summarizerSend });
+  await session.append(turns(10));
+  assert.equal((await session.compact(everything)).summarySource, "model");
+  const [{ format, request }] = summarizerSend.mock.calls[0].arguments;
+  assert.deepEqual([format, request.model], ["openai-chat", "model"]);
+});

@@ -62,5 +62,6 @@ export async function until(condition) {
   }
 }
 
-/** The first JavaScript example of a README. */
-export const exampleIn = (readme) => readFileSync(readme, "utf8").match(/```js\n(.*?)```/s)[1];
+/** Each JavaScript example of a README that is a whole program. */
+export const examplesIn = (readme) =>
+  Array.from(readFileSync(readme, "utf8").matchAll(/```js\n(import .*?)```/gs), (match) => match[1]);

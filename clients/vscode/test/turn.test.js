@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { CancellationTokenSource, createMessageConnection, ProgressType } from "vscode-jsonrpc/node";
-import { assistant, deferred, exampleIn, run, scenario, scratchFolder, turns, user } from "../../node/test/support.js";
+import { assistant, deferred, examplesIn, run, scenario, scratchFolder, turns, user } from "../../node/test/support.js";
 
 async function connect(t, setup) {
   const args = ["serve", "--stdio", "--db", join(scratchFolder(), "store.db")];
@@ -77,7 +77,7 @@ test("a cancel reaches the summariser's own token, and changes nothing", async (
 });
 
 test("the README's example", async () => {
-  const example = exampleIn(new URL("../README.md", import.meta.url));
+  const [example] = examplesIn(new URL("../README.md", import.meta.url));
   const located = example.replace("vscode-jsonrpc/node", import.meta.resolve("vscode-jsonrpc/node"));
   const { stdout } = await run(process.execPath, ["--input-type=module", "--eval", located]);
   assert.match(stdout, /messages.*Fix the build/s);
