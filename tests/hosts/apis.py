@@ -290,6 +290,19 @@ class Anthropic(Api):
     format = "anthropic"
     call_prefix = "toolu"
 
+    def __init__(self) -> None:
+        self.threads: dict[str, Json] = {}
+
+    def with_thread(self, body: Json) -> Json:
+        """The request, with the system prompt, tools and messages that the provider holds put in."""
+        previous = (body.get("thread") or {}).get("previous_message_id")
+        if not previous:
+            return body
+        if previous not in self.threads:
+            raise Refused(f"No thread was found for {previous}", 404)
+        held = self.threads[previous]
+        return {**held, **body, "messages": held["messages"] + body["messages"]}
+
     def check_key(self, headers: dict[str, str], key: str) -> None:
         if headers.get("x-api-key") != key and headers.get("authorization") != f"Bearer {key}":
             raise Refused("invalid x-api-key", 401)
@@ -308,6 +321,7 @@ class Anthropic(Api):
         for name in ("model", "max_tokens", "messages"):
             if not body.get(name):
                 raise Refused(f"{name}: Field required")
+        body = self.with_thread(body)
         calls: list[Call] = []
         unanswered: list[str] = []
         contents = [self.blocks(message["content"]) for message in body["messages"]]
@@ -344,8 +358,15 @@ class Anthropic(Api):
         content: list[Json] = [{"type": "text", "text": reply.text}]
         if call := reply.call:
             content.append({"type": "tool_use", "id": call.id, "name": call.name, "input": call.arguments})
+        message_id = new_id("msg")
+        if body.get("thread"):
+            held = self.with_thread(body)
+            self.threads[message_id] = {
+                **held,
+                "messages": [*held["messages"], {"role": "assistant", "content": content}],
+            }
         return {
-            "id": new_id("msg"),
+            "id": message_id,
             "type": "message",
             "role": "assistant",
             "model": body["model"],

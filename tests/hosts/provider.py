@@ -49,12 +49,15 @@ class Model:
         tokens = count_tokens(prompt.text) + 3 * len(prompt.messages)
         tasks = list(TASK.finditer(prompt.text))
         headings = LIST_OF_HEADINGS.search(f"{prompt.system}\n{prompt.messages[-1]}")
-        kind = "summary" if headings else "task" if tasks and TOOL in prompt.tools else "other"
+        wants_summary = headings or "</transcript>" in prompt.messages[-1]
+        kind = "summary" if wants_summary else "task" if tasks and TOOL in prompt.tools else "other"
         record.update(kind=kind, tokens=tokens, tasks=sorted({task["name"] for task in tasks}))
 
         call = None
         if headings:
             text = "".join(f"{line}\nThe pages were read in order, as asked.\n\n" for line in headings[0].splitlines())
+        elif wants_summary:
+            text = "The pages were read in order, as asked. Each of them shows that the stock is still low."
         elif kind == "other":
             text = "Hello."
         else:
