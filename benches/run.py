@@ -11,6 +11,7 @@ import features
 import methods
 import peers
 import scale
+import wrappers
 from host import ROOT, Bench
 from workload import Generated, Recorded
 
@@ -25,6 +26,7 @@ SECTIONS = {
     "indexing": features.indexing,
     "import": features.large_import,
     "clients": features.clients,
+    "wrappers": wrappers.run,
 }
 
 
