@@ -6,6 +6,7 @@ mod size;
 mod tokenizer;
 mod tools;
 mod usage;
+mod vocabulary;
 
 pub use calibration::Calibration;
 pub use media::media_tokens;
