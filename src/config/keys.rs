@@ -24,7 +24,7 @@ const OPENCLAW_KEYS: &[&str] = &[
     "startupContext",
     "imageMaxDimensionPx",
     "bootstrapPromptTruncationWarning",
-    // Those of its earlier versions.
+    // These are the keys of OpenClaw's earlier versions.
     "compaction.reserveTokens",
     "compaction.reserveTokensFloor",
     "compaction.maxHistoryShare",

@@ -145,7 +145,8 @@ fn to_value(value: &impl Serialize) -> Value {
     serde_json::to_value(value).expect("settings always serialise")
 }
 
-/// serde quotes a value that it refuses, which may be a key in the wrong place. So only what it expected is told.
+/// serde's error quotes the value that it refuses, which may be an API key in the wrong place. So our error says only
+/// what was expected.
 fn from_value<T: DeserializeOwned>(value: Value) -> Result<T, String> {
     serde_path_to_error::deserialize(value).map_err(|error| {
         let (path, problem) = (error.path(), error.inner().to_string());

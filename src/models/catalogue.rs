@@ -101,7 +101,8 @@ fn sole_maker(id: &str) -> Option<&'static str> {
     }
 }
 
-/// Bisects the sorted text, so nothing is parsed at start-up. Returns the fields after the key.
+/// Finds a key by binary search in the sorted table, so that nothing has to be parsed at start-up. Returns the fields
+/// after the key.
 fn row(key: &str) -> Option<&'static str> {
     let mut lines = TABLE;
     while !lines.is_empty() {

@@ -26,7 +26,8 @@ impl MediaLimits {
         few_images: usize::MAX,
     };
 
-    /// The vendor's highest published limits. A route with lower ones says so in an error, which recovery then follows.
+    /// The highest limits that the model's vendor publishes. If a gateway has lower ones, its error says so, and
+    /// `context.recover` then follows those.
     pub fn of(model: &ModelName) -> MediaLimits {
         match traits(model).vendor {
             Vendor::Anthropic => MediaLimits {

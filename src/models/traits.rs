@@ -2,11 +2,11 @@
 
 use super::name::{ModelName, undated};
 
-/// What a model does whoever serves it.
+/// The properties of a model that are the same at every provider.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Traits {
     pub vendor: Vendor,
-    /// Its tokens per o200k token: a prior, which reported usage corrects.
+    /// How many of its tokens one o200k token makes. This is a first guess, which usage reports correct.
     pub token_scale: f64,
     /// Signed reasoning is valid only while everything before it is unchanged.
     pub binds_reasoning: bool,
@@ -54,7 +54,8 @@ pub enum ImagePricing {
     GeminiTiles,
 }
 
-/// Judges by the id, and by the provider only where the id says nothing. An unknown version counts as the newest.
+/// Works out a model's traits from its id, or from its provider if the id names no known family. An unknown version is
+/// treated as the newest.
 pub fn traits(model: &ModelName) -> Traits {
     let id = model.bare_id();
     let words: Vec<&str> = undated(&id).split('-').collect();

@@ -17,12 +17,12 @@ const MIB: usize = 1024 * 1024;
 /// A stream spends some 300 bytes on each token, so this is room for the longest output of any model.
 const MOST_RESPONSE_BYTES: usize = 64 * MIB;
 
-/// One event, one line, or a body that is not streamed.
+/// The limit on one event, one line, or a body that is not streamed.
 pub const MOST_EVENT_BYTES: usize = 4 * MIB;
 
 pub const MOST_ERROR_BYTES: usize = MIB / 4;
 
-/// The body up to `limit`, or as far as it came.
+/// Reads the body up to `limit` bytes. If the connection breaks, it returns what has come.
 pub async fn start_of(mut response: Response, limit: usize) -> Vec<u8> {
     let mut body = Vec::new();
     while body.len() < limit {

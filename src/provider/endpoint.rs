@@ -53,7 +53,7 @@ impl Known {
 }
 
 impl Endpoint {
-    /// Opens nothing. The error names the setting that is missing or cannot be used.
+    /// Makes no connection. The error names the setting that is missing or cannot be used.
     pub fn new(model: &ModelName, config: &ProviderConfig) -> Result<Endpoint, String> {
         let fault = |setting: &str, why: String| format!("models.providers.{}.{setting}: {why}", model.provider);
         let known = KNOWN.iter().find(|known| known.name == model.canonical_provider());
@@ -85,7 +85,8 @@ impl Endpoint {
         !ollama_cloud && (self.is_loopback() || self.model.is_local_server() || self.api == Api::Ollama)
     }
 
-    /// Whether the server may be one that tells its loaded window. A vendor's API behind a local proxy is not.
+    /// Whether the server may be a local one that reports the window it has loaded. A vendor's API behind a local proxy
+    /// never does.
     pub fn can_probe(&self) -> bool {
         let provider = self.model.canonical_provider();
         let is_vendor = KNOWN.iter().any(|known| known.name == provider && !known.key_variables.is_empty());
@@ -140,7 +141,8 @@ impl Endpoint {
     /// its connection with it.
     pub(super) async fn client(&self) -> reqwest::Result<Client> {
         let origin = self.base_url.origin();
-        // Neither the key nor the conversation may go anywhere else. Only 307 and 308 keep a request's body.
+        // The key and the conversation must not reach another server. A redirect other than 307 or 308 would also lose
+        // the request's body.
         let same_origin = redirect::Policy::custom(move |next| {
             let keeps_body = matches!(next.status().as_u16(), 307 | 308);
             if keeps_body && next.url().origin() == origin && next.previous().len() <= MOST_REDIRECTS {
@@ -173,7 +175,7 @@ fn base_url(config: &ProviderConfig, known: Option<&Known>) -> Result<Url, Strin
 
 fn api(config: &ProviderConfig, known: Option<&Known>, url: &Url) -> Result<Api, String> {
     let named = config.api.as_deref().map(Api::named).transpose()?;
-    // Ollama's other APIs cut a long prompt short without a word.
+    // Ollama is always called through its native API, because its other APIs cut a long prompt short with no error.
     if known.is_some_and(|known| known.api == Api::Ollama) || url.port() == Some(OLLAMA_PORT) {
         return Ok(Api::Ollama);
     }

@@ -9,7 +9,7 @@ use super::{Endpoint, body};
 
 const PATIENCE: Duration = Duration::from_secs(2);
 
-/// A page that only reads: asking for it never makes a server load a model.
+/// A page of a server that states the loaded window. Asking for it never makes the server load a model.
 struct Probe {
     server: &'static str,
     path: &'static str,
@@ -36,7 +36,7 @@ impl Endpoint {
 
     async fn probe(&self) -> Option<u64> {
         let server = if self.api == Api::Ollama { "ollama".into() } else { self.model.canonical_provider() };
-        // A provider under a name of the user's own may be any of them.
+        // If the user has given the provider another name, it may be any of these servers, so each is tried.
         let is_known = PROBES.iter().any(|probe| probe.server == server);
         let client = self.client().await.ok()?;
         for probe in PROBES.iter().filter(|probe| !is_known || probe.server == server) {
@@ -58,7 +58,7 @@ fn listed<'a>(page: &'a Value, model: &str) -> Option<&'a Value> {
     items(&page["data"]).find(|entry| entry["id"] == model)
 }
 
-/// The share of one slot, which is what a request gets.
+/// llama.cpp divides its window among slots, and a request gets one slot.
 fn llama_cpp_slot(page: &Value, _model: &str) -> Option<u64> {
     page["default_generation_settings"]["n_ctx"].as_u64()
 }
@@ -67,13 +67,14 @@ fn llama_cpp_router(page: &Value, model: &str) -> Option<u64> {
     listed(page, model)?["meta"]["n_ctx"].as_u64()
 }
 
-/// An adapter has no length of its own, but names its parent.
+/// A LoRA adapter states no window of its own, so that of its parent model is used.
 fn vllm(page: &Value, model: &str) -> Option<u64> {
     let entry = listed(page, model)?;
     entry["max_model_len"].as_u64().or_else(|| listed(page, entry["parent"].as_str()?)?["max_model_len"].as_u64())
 }
 
-/// The instance of that name; else the smallest of the model's, since any of them may get the request.
+/// Uses the loaded instance of that name. Otherwise it uses the model's smallest instance, since any of them may get
+/// the request.
 fn lm_studio(page: &Value, model: &str) -> Option<u64> {
     let window = |instance: &Value| instance["config"]["context_length"].as_u64();
     let mut instances = items(&page["models"]).flat_map(|entry| items(&entry["loaded_instances"]));

@@ -4,10 +4,12 @@ use reqwest::Url;
 
 use crate::config::providers::Secret;
 
-/// A word that shares so many bytes in a row with a secret is taken for that secret, cut short, masked or escaped.
+/// A word that has this many bytes in a row in common with a secret is hidden too, since it may be the secret in a
+/// shortened, masked or escaped form.
 const TELLING_BYTES: usize = 8;
 
-/// Local servers are given ordinary words as keys, which a summary may well use. Real keys are longer than this.
+/// A shorter key is not removed from answers. Local servers are often given an ordinary word as their key, and a
+/// summary may well use that word.
 const SHORTEST_REAL_KEY: usize = 16;
 
 const LONGEST_LINE_BYTES: usize = 400;
@@ -64,7 +66,7 @@ fn betrays(word: &str, secret: &str) -> bool {
             is_edge(word[..at].chars().next_back()) && is_edge(word[at + secret.len()..].chars().next())
         });
     }
-    // A run that starts in what a line can show.
+    // Only the start of a long word is checked, since the line is cut before the rest.
     let mut runs = word.as_bytes().windows(TELLING_BYTES).take(LONGEST_LINE_BYTES);
     runs.any(|run| secret.as_bytes().windows(TELLING_BYTES).any(|part| part == run))
 }

@@ -136,7 +136,7 @@ impl<'a> Breakdown<'a> {
         shares
     }
 
-    /// Each message goes by its largest part.
+    /// Each message is described by its largest part.
     pub fn largest(&self, count: usize) -> Vec<MessageShare> {
         let mut sums: BTreeMap<Seq, (u64, &Leaf)> = BTreeMap::new();
         for (seq, leaf) in self.leaves.iter().filter_map(|leaf| Some((leaf.seq?, leaf))) {

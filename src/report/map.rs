@@ -22,7 +22,8 @@ const CHARACTER_WIDTH: f64 = 7.25;
 /// A smaller share of the prompt has no room for a label, and is folded in with others.
 const SMALLEST_SHARE: f64 = 0.012;
 
-/// The light scheme is in attributes, so the picture is whole even where a page forbids styles.
+/// The light colours are in attributes and not in the style sheet, so the picture still works on a page that forbids
+/// styles.
 const DARK_SCHEME: &str =
     "@media (prefers-color-scheme: dark) { .compactd-map { fill: #e8ecf1 } .compactd-paper { fill: #14181f } }";
 
@@ -89,7 +90,7 @@ fn blocks<'a>(breakdown: &'a Breakdown) -> Vec<Block<'a>> {
     blocks
 }
 
-/// Small leaves fold by their tool, and those that are small even then fold into one tile.
+/// Small leaves are joined by their tool. Those that are still small after that are joined into one tile.
 fn tiles(breakdown: &Breakdown, block: &Block) -> Vec<Tile> {
     let is_large = |tokens: u64| tokens as f64 >= SMALLEST_SHARE * breakdown.tokens.total as f64;
     let tile = |leaves: &[&Leaf], subject: &str| match leaves {
@@ -177,7 +178,7 @@ fn wrap(mut text: &str, columns: usize, most_lines: usize) -> Vec<&str> {
     lines
 }
 
-/// Never cuts inside a number, where the first half would pass for the whole.
+/// Shortens a label, but never inside a number, whose first digits would look like the whole number.
 fn cut_to_columns(text: &str, columns: usize) -> String {
     if text.chars().count() <= columns {
         return text.to_owned();
@@ -194,7 +195,7 @@ fn position(Rect { x, y, width, height }: Rect) -> String {
     format!(r#"x="{x:.1}" y="{y:.1}" width="{width:.1}" height="{height:.1}""#)
 }
 
-/// Each is see-through on the map, so that one set serves on white and on black.
+/// The colours are drawn half transparent, so that one set works on a white and on a black background.
 fn colour(kind: &str) -> &'static str {
     match kind {
         "tool results" => "#3d8bf2",
@@ -211,7 +212,7 @@ fn colour(kind: &str) -> &'static str {
     }
 }
 
-/// For the content of an element. No text of a session goes into an attribute.
+/// Escapes text for the content of an element. That is enough, because no text of a session goes into an attribute.
 fn escape(text: &str) -> String {
     visible(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }

@@ -180,7 +180,7 @@ fn message_row(message: &MessageShare) -> Row {
     (message.tokens, one_line(&format!("#{} {subject}: {}", message.seq, message.preview), 44))
 }
 
-/// The largest rows, and one for all the others. Nothing, if together they take too little to matter.
+/// Lists the largest rows, and one row for all the others. Returns nothing if together they are too small to matter.
 fn ranking(title: &str, total: u64, rows: impl Iterator<Item = Row>) -> String {
     let sum = |rows: &[Row]| rows.iter().map(|(tokens, _)| tokens).sum::<u64>();
     let mut rows: Vec<Row> = rows.collect();

@@ -29,7 +29,7 @@ impl Rect {
 pub fn tiles(mut weights: &[u64], mut free: Rect) -> Vec<Rect> {
     let mut tiles = Vec::new();
     while !weights.is_empty() {
-        // A strip takes one more tile for as long as that makes its thinnest tile no thinner.
+        // Tiles are added to a strip until one more would make its thinnest tile thinner.
         let worst = |count| strip(weights, count, free).0.into_iter().map(thinness).fold(1.0, f64::max);
         let count = (1..weights.len()).find(|&count| worst(count + 1) > worst(count)).unwrap_or(weights.len());
         let (placed, rest) = strip(weights, count, free);

@@ -41,11 +41,11 @@ pub enum ErrorClass {
     Unknown,
 }
 
-/// A provider's error, understood. The token counts are given for `Overflow` and `RequestCap` only.
+/// What a provider's error means. The token counts are given for `Overflow` and `RequestCap` only.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Diagnosis {
     pub class: ErrorClass,
-    /// The window or the allowance.
+    /// The size of the window, or of the allowance for each minute.
     pub limit: Option<u64>,
     /// All that the request asked for.
     pub requested: Option<u64>,
@@ -59,7 +59,7 @@ pub struct Diagnosis {
     pub retry_after_ms: Option<u64>,
 }
 
-/// Each limit is the one that the error states, if it does.
+/// A fault of a request other than its tokens. A variant holds the limit if the error states it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Flaw {
     TooManyImages { most: Option<u64> },
@@ -136,12 +136,13 @@ fn size_flaw(text: &str) -> Flaw {
     }
 }
 
-/// No compaction mends an output allowance that is over the model's own cap.
+/// Whether the error is about an output allowance above the model's own cap, which no compaction would cure.
 fn blames_only_the_output(text: &str) -> bool {
     PATTERNS.output_setting.is_match(text) && !PATTERNS.the_prompt.is_match(text)
 }
 
-/// A rate limit reads the same whether or not waiting helps. Only its numbers tell.
+/// Providers use the same words whether a request has to wait or is too large ever to pass. Only the numbers in the
+/// error tell the two apart.
 fn exceeds_whole_allowance(text: &str) -> bool {
     PATTERNS.token_allowance.is_match(text) && {
         let counts = with_counts(ErrorClass::RequestCap, text);
@@ -179,7 +180,7 @@ fn wait_in_headers(headers: &[(String, String)]) -> Option<Duration> {
     header("retry-after-ms")
         .and_then(|amount| duration(amount, "ms"))
         .or_else(|| duration(header("retry-after")?, "s"))
-        // Against the server's own clock, which needs ours neither to be right nor to be read.
+        // A date is compared with the server's own `Date` header, so the result does not depend on our clock.
         .or_else(|| Some(date("retry-after")?.duration_since(date("date")?).unwrap_or_default()))
 }
 

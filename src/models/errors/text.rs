@@ -5,10 +5,11 @@ use serde_json::Value;
 /// Gateways put an upstream error into a string of their own error, sometimes more than once.
 const MOST_WRAPPERS: usize = 6;
 
-/// An error says its piece at the start or, after a stack trace, at the end. So much of each is read.
+/// The cause of an error is at its start or, after a stack trace, at its end. This much of each end is read.
 const BYTES_AT_EACH_END: usize = 16 * 1024;
 
-/// Fields that quote the request or the model's output. A conversation about overflows is not an overflow.
+/// These fields quote the request or the model's output, and are skipped. Otherwise a conversation that mentions an
+/// overflow would be taken for one.
 const ECHOES: &[&str] = &[
     "input",
     "inputs",
@@ -33,12 +34,12 @@ pub fn readable(body: &str) -> String {
             text.floor_char_boundary(BYTES_AT_EACH_END)..text.ceil_char_boundary(text.len() - BYTES_AT_EACH_END);
         text.replace_range(middle, "\n");
     }
-    // What is left of escapes comes from bodies that were cut short, or printed by Python.
+    // Escapes are still here only if the body was not valid JSON, because it was cut short or printed by Python.
     let text = text.to_lowercase().replace(r"\u003e", ">").replace(r"\u003c", "<").replace(r"\n", " ");
     text.replace(['\\', '"', '\'', '`', '’', '*'], "").replace('_', " ")
 }
 
-/// Copies `text`, opening the JSON objects in it.
+/// Copies `text`, and replaces each JSON object in it by its fields.
 fn unwrap(mut text: &str, wrappers_left: usize, out: &mut String) {
     while let Some(start) = text.find('{').filter(|_| wrappers_left > 0) {
         let mut values = serde_json::Deserializer::from_str(&text[start..]).into_iter();

@@ -25,7 +25,8 @@ fn always(_: Option<u16>) -> bool {
     true
 }
 
-/// The status leaves it open that the request's content is at fault. Gateways pass an overflow on as a 5xx too.
+/// With these statuses, the request's content may be at fault. That includes 5xx, which some gateways give to an
+/// overflow.
 fn may_blame_content(status: Option<u16>) -> bool {
     !matches!(status, Some(401 | 402 | 403 | 408 | 429 | 504))
 }
@@ -39,7 +40,7 @@ fn is_vague_or_400(status: Option<u16>) -> bool {
     is_vague(status) || status == Some(400)
 }
 
-/// The first rule that matches decides. Each comes before those whose words it also contains.
+/// The first rule that matches decides. So a specific rule comes before a general one that would match the same text.
 pub const RULES: &[Rule] = &[
     Rule {
         meaning: Class(RequestCap),
@@ -183,7 +184,7 @@ pub const RULES: &[Rule] = &[
         applies: is_vague,
         wordings: &[
             "invalid ?(request|argument|param)|bad ?request|validation ?(exception|error)|not ?found ?error",
-            // Broken pairs, stale reasoning and empty turns.
+            // Calls without their results, reasoning that is no longer valid, and empty turns.
             "tool use ids? ~found|must be followed by tool messages|must be a response to a prec|no tool (output|call) found",
             "function (call|response) (turn|parts)|without its required|roles must alternate|must be (unique|non-?empty)",
             "thinking~(cannot be modified|signature|different conversation)|thought signature|invalid signature",
@@ -275,7 +276,7 @@ pub const WAIT: &str = r"(?:(?:try again|retry|resets?) (?:in|after)|retry ?dela
 
 pub const WAIT_PART: &str = r"([\d.]+) ?(ms|milli|h|m|s)";
 
-/// A quota that no short wait brings back, although the error may name one.
+/// A quota that is spent for a long time, even if the error names a short wait.
 pub const LASTING_QUOTA: &str = r"per ?day|daily|monthly|limit: 0\b";
 
 /// Which limit beside tokens an error is about, and its number.
