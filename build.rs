@@ -39,6 +39,7 @@ fn pattern() -> Vec<u8> {
     let config = dense::Config::new().start_kind(StartKind::Anchored).accelerate(false);
     let automaton = dense::Builder::new().configure(config).build(&pattern).expect("the o200k pattern compiles");
     let is_big_endian = env::var("CARGO_CFG_TARGET_ENDIAN").is_ok_and(|order| order == "big");
-    let (bytes, padding) = if is_big_endian { automaton.to_bytes_big_endian() } else { automaton.to_bytes_little_endian() };
+    let (bytes, padding) =
+        if is_big_endian { automaton.to_bytes_big_endian() } else { automaton.to_bytes_little_endian() };
     bytes[padding..].to_vec()
 }

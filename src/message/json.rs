@@ -54,6 +54,10 @@ pub fn mend_surrogates(json: &mut [u8]) {
         let digits = json.get(at..at + 6)?.strip_prefix(b"\\u")?;
         u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok().filter(|unit| (0xD800..0xE000).contains(unit))
     };
+    // Most messages have many escapes, but none of this kind.
+    if memchr::memmem::find(json, b"\\u").is_none() {
+        return;
+    }
     let mut at = 0;
     while let Some(offset) = json.get(at..).and_then(|rest| memchr::memchr(b'\\', rest)) {
         at += offset;

@@ -39,7 +39,10 @@ pub fn passages_for(message: &Message, context: &Context, corpus: &impl Corpus, 
     for seq in good_matches(&ranking, corpus.last_seq()).into_iter().filter(|&seq| !is_in_prompt(context, seq)) {
         let Some(source) = corpus.shown_message(seq)? else { continue };
         let Some(words) = quotable(&source, &query, &ranking.weights).map(|words| indented(&words)) else { continue };
-        if context.compaction().is_some_and(|compaction| compaction.summary.contains(&words)) {
+        if context
+            .compaction()
+            .is_some_and(|compaction| memchr::memmem::find(compaction.summary.as_bytes(), words.as_bytes()).is_some())
+        {
             continue;
         }
         let date = date_of(day_of(source.time_ms)).map(|date| format!(" on {date}")).unwrap_or_default();

@@ -2,8 +2,9 @@
 
 use std::sync::LazyLock;
 
+use parking_lot::Mutex;
 use rust_stemmers::{Algorithm, Stemmer};
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 use unicode_normalization::UnicodeNormalization;
 
 use super::{answers, dates};
@@ -71,17 +72,46 @@ impl Document {
     }
 }
 
+/// A word's term. A stop word has none.
 pub(super) fn term(word: &str) -> Option<Term> {
+    /// Stemming is most of the work of indexing, and a conversation uses the same words again and again.
+    static REMEMBERED: LazyLock<Mutex<FxHashMap<String, Option<Term>>>> = LazyLock::new(Mutex::default);
+    const MOST_REMEMBERED: usize = 7000;
+    if !has_english_form(word) {
+        return derive_term(word);
+    }
+    let mut remembered = REMEMBERED.lock();
+    if let Some(term) = remembered.get(word) {
+        return term.clone();
+    }
+    if remembered.len() == MOST_REMEMBERED {
+        remembered.clear();
+    }
+    remembered.entry(word.to_owned()).or_insert(derive_term(word)).clone()
+}
+
+fn has_english_form(word: &str) -> bool {
+    word.len() <= LONGEST_WORD && word.bytes().all(|byte| byte.is_ascii_alphabetic())
+}
+
+fn derive_term(word: &str) -> Option<Term> {
     static STOP: LazyLock<FxHashSet<&str>> = LazyLock::new(|| STOP_WORDS.split(' ').collect());
     if word.starts_with(is_unspaced) {
         // A single kana is a particle or an ending, as empty as a stop word.
         let is_kana = |term: &Term| term.chars().count() == 1 && term.starts_with(|c| matches!(c, 'ぁ'..='ヿ'));
         return Some(word.nfkc().collect()).filter(|term| !is_kana(term));
     }
-    let folded = deunicode::deunicode(&word.to_lowercase().nfkd().collect::<String>()).to_ascii_lowercase();
+    let folded = if word.is_ascii() {
+        word.to_ascii_lowercase()
+    } else {
+        deunicode::deunicode(&word.to_lowercase().nfkd().collect::<String>()).to_ascii_lowercase()
+    };
     if folded.is_empty() || STOP.contains(folded.as_str()) {
         return None;
     }
-    let has_ending = folded.len() <= LONGEST_WORD && folded.bytes().all(|byte| byte.is_ascii_lowercase());
-    Some(if has_ending { Stemmer::create(Algorithm::English).stem(&folded).into_owned() } else { folded })
+    Some(if has_english_form(&folded) {
+        Stemmer::create(Algorithm::English).stem(&folded).into_owned()
+    } else {
+        folded
+    })
 }

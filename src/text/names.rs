@@ -1,5 +1,7 @@
 //! Splits text into the words that could be names: paths, symbols, ids and URLs.
 
+const ESCAPE: u8 = 0x1B;
+
 /// Each word of a text that could be a name, with its offset.
 pub fn names(text: &str) -> impl Iterator<Item = (usize, &str)> {
     let bytes = text.as_bytes();
@@ -7,7 +9,7 @@ pub fn names(text: &str) -> impl Iterator<Item = (usize, &str)> {
     std::iter::from_fn(move || {
         let mut start = at;
         while !in_word(bytes.get(..=start)?, start) {
-            start += colour_code_length(&bytes[start..]).unwrap_or(1);
+            start += if bytes[start] == ESCAPE { colour_code_length(&bytes[start..]).unwrap_or(1) } else { 1 };
         }
         at = start;
         while at < bytes.len() && in_word(bytes, at) {
@@ -25,9 +27,12 @@ pub fn names(text: &str) -> impl Iterator<Item = (usize, &str)> {
                 at += 1;
             }
         }
-        let word = text[start..at].trim_end_matches(['.', '-', '/', ':', '?', '!', '@', '~']);
-        let trimmed = word.trim_start_matches('-');
-        Some((start + word.len() - trimmed.len(), trimmed))
+        let mut end = at;
+        while end > start && matches!(bytes[end - 1], b'.' | b'-' | b'/' | b':' | b'?' | b'!' | b'@' | b'~') {
+            end -= 1;
+        }
+        start += bytes[start..end].iter().take_while(|&&byte| byte == b'-').count();
+        Some((start, &text[start..end]))
     })
 }
 
@@ -39,9 +44,16 @@ fn colour_code_length(bytes: &[u8]) -> Option<usize> {
 
 /// Latin letters with accents count, since paths have them. Scripts that use no spaces would swallow a name.
 fn in_word(bytes: &[u8], at: usize) -> bool {
-    match bytes[at] {
-        b'_' | b'.' | b'/' | b'-' | b'@' | b'~' | 0xC3..=0xC5 => true,
-        0x80..=0xBF => at > 0 && matches!(bytes[at - 1], 0xC3..=0xC5),
-        byte => byte.is_ascii_alphanumeric(),
-    }
+    /// Every byte of a tool's output passes through here, and a table is faster than the comparisons.
+    const IS_NAMES_BYTE: [bool; 256] = {
+        let (mut table, mut byte) = ([false; 256], 0_u8);
+        while byte < u8::MAX {
+            table[byte as usize] =
+                byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.' | b'/' | b'-' | b'@' | b'~' | 0xC3..=0xC5);
+            byte += 1;
+        }
+        table
+    };
+    let ends_accented_letter = || matches!(bytes[at], 0x80..=0xBF) && at > 0 && matches!(bytes[at - 1], 0xC3..=0xC5);
+    IS_NAMES_BYTE[usize::from(bytes[at])] || ends_accented_letter()
 }

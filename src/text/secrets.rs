@@ -113,7 +113,7 @@ const PASSWORD_LABELS: [&str; 3] = ["password", "passwd", "passphrase"];
 
 /// Whether `word`, which follows the text `before`, is shaped or labelled like a credential.
 pub(super) fn is_secret(before: &str, word: &str) -> bool {
-    if let Some((_, address)) = word.split_once("://") {
+    if let Some(address) = word.split_once(':').and_then(|(_, rest)| rest.strip_prefix("//")) {
         let has_password = address.split('/').next().is_some_and(|host| host.contains('@') && host.contains(':'));
         let mut parameters = address.match_indices('=').map(|(at, _)| &address[..at]);
         return has_password
@@ -122,7 +122,8 @@ pub(super) fn is_secret(before: &str, word: &str) -> bool {
             });
     }
     let recent = &before[before.ceil_char_boundary(before.len().saturating_sub(32))..];
-    let label = recent.trim_end_matches([' ', '=', ':', '"', '\'', '\\']).trim_end_matches(" is");
+    let label = recent.trim_end_matches([' ', '=', ':', '"', '\'', '\\']);
+    let label = label.strip_suffix(" is").unwrap_or(label);
     let is_assigned = recent[label.len()..].contains(['=', ':', 'i']);
     let has_digit = word.bytes().any(|byte| byte.is_ascii_digit());
     let has_prefix = word.len() >= 16 && PREFIXES.iter().any(|prefix| word.starts_with(prefix));

@@ -8,11 +8,18 @@ pub const LONGEST_WORD: usize = 40;
 /// Passes each word to `visit`, with its byte offset. Words overlap: `readFile` is also `read` and `File`.
 pub fn each_word<'a>(text: &'a str, mut visit: impl FnMut(usize, &'a str)) {
     let mut start = 0;
-    while let Some((skipped, first)) = text[start..].char_indices().find(|(_, c)| c.is_alphanumeric()) {
+    while let Some(skipped) = first_letter_or_digit(&text[start..]) {
         start += skipped;
-        let (rest, unspaced) = (&text[start..], is_unspaced(first));
+        let rest = &text[start..];
+        // Most words are in ASCII throughout, and reading those as bytes is several times faster.
+        let ascii_length = rest.bytes().take_while(u8::is_ascii_alphanumeric).count();
+        let unspaced = ascii_length == 0 && rest.starts_with(is_unspaced);
         let belongs = |c: char| (c.is_alphanumeric() && is_unspaced(c) == unspaced) || is_mark(c);
-        let run = &rest[..rest.find(|c| !belongs(c)).unwrap_or(rest.len())];
+        let length = match rest.as_bytes().get(ascii_length) {
+            Some(next) if !next.is_ascii() => rest.find(|c| !belongs(c)).unwrap_or(rest.len()),
+            _ => ascii_length,
+        };
+        let run = &rest[..length];
         let visit_in_run = |at, word| visit(start + at, word);
         if unspaced {
             each_pair(run, visit_in_run)
@@ -23,11 +30,17 @@ pub fn each_word<'a>(text: &'a str, mut visit: impl FnMut(usize, &'a str)) {
     }
 }
 
+fn first_letter_or_digit(text: &str) -> Option<usize> {
+    let at = text.bytes().position(|byte| byte.is_ascii_alphanumeric() || !byte.is_ascii())?;
+    if text.as_bytes()[at].is_ascii() { Some(at) } else { Some(at + text[at..].find(char::is_alphanumeric)?) }
+}
+
 /// A word, and its parts if it is in camel case.
 fn each_hump<'a>(word: &'a str, mut visit: impl FnMut(usize, &'a str)) {
     visit(0, word);
     let bytes = word.as_bytes();
-    if bytes.len() > LONGEST_WORD || !bytes.iter().all(u8::is_ascii_alphabetic) {
+    let has_hump = bytes[1..].iter().any(u8::is_ascii_uppercase);
+    if !has_hump || bytes.len() > LONGEST_WORD || !bytes.iter().all(u8::is_ascii_alphabetic) {
         return;
     }
     let mut start = 0;

@@ -87,7 +87,7 @@ impl<'a> ToolCall<'a> {
         let asks_user = self.name_words == ["question"]
             || (self.is_named(&["ask", "request"]) && self.is_named(&["user", "human", "followup"]));
         let is_refusal = outcome::has_failed(result) && result.text.starts_with("The user doesn't want to");
-        match result.text.split_once("the user said:").filter(|_| is_refusal) {
+        match is_refusal.then(|| result.text.split_once("the user said:")).flatten() {
             Some((_, reason)) => Some(reason.trim()),
             None => (asks_user && !outcome::has_failed(result)).then(|| result.text.trim()),
         }

@@ -24,7 +24,8 @@ pub fn has_failed(result: &Part) -> bool {
 fn exit_code(line: &str) -> Option<i64> {
     let line = tail(line, 120).to_lowercase();
     let labels = ["exited with code ", "exit code: ", "exit code ", "exit status ", "\"exit_code\":", "<returncode>"];
-    let number = labels.iter().find_map(|label| Some(line.split_once(label)?.1.trim_start()))?;
+    let label = labels.into_iter().find(|label| line.contains(label))?;
+    let number = line.split_once(label)?.1.trim_start();
     number.split(|c: char| !c.is_ascii_digit() && c != '-').next()?.parse().ok()
 }
 
