@@ -62,6 +62,8 @@ pub(super) struct Lender {
     pub id: String,
     /// The request's top-level fields other than its messages.
     pub fields: IndexMap<String, Raw>,
+    /// The request has a cache marker for its messages, and not only for its system prompt or tools.
+    pub marks_messages: bool,
 }
 
 impl Access {

@@ -103,13 +103,15 @@ impl Engine {
         };
         let mut fresh_draft = None;
         for _ in 0..MOST_ROUNDS {
-            let pending =
+            let mut pending =
                 match self.write(access, |session| job.advance(session, summarizer, fresh_draft.take())).await? {
                     Next::Done(receipt) => return Ok(receipt),
                     Next::FallBack(failure) => return self.fall_back(access, job, failure).await,
                     Next::Paused(failure) => return self.go_without_summarizer(access, job, &failure).await,
                     Next::Summarize(pending) => pending,
                 };
+            // A model that stands in for one call has not been sent the session's earlier prompts.
+            pending.input.cached_turn.take_if(|_| access.other_model.is_some());
             notify(SessionEventType::CompactionStarted, &format!("🧹 Compacting with {}…", summarizer.name));
             // If the request is cancelled while it waits here, the host may still be showing that a compaction runs.
             let on_cancel = guard((), |()| notify(SessionEventType::CompactionFailed, "⚠️ Compaction cancelled"));

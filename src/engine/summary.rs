@@ -44,7 +44,10 @@ impl Session<'_> {
         // After an overflow the prompt may be too large whatever we count. A draft leaves little to read anyway.
         if trigger != Trigger::Overflow && base.is_none() {
             let (last_prompt, now_ms) = (*self.last_prompt, self.now_ms);
-            let occasion = Occasion { context, target, plan, summarizer, limits, last_prompt, now_ms };
+            let messages_are_marked =
+                context.fixed.cache_marker.is_some() && self.lender.is_none_or(|lender| lender.marks_messages);
+            let occasion =
+                Occasion { context, target, plan, summarizer, limits, last_prompt, messages_are_marked, now_ms };
             input.cached_turn = occasion.cached_turn(&input);
         }
         Ok(PendingDraft { input, limits, session: self.key, last_decision: self.context.head.last_decision })

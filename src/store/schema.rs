@@ -6,7 +6,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
+use rusqlite::config::DbConfig::{SQLITE_DBCONFIG_ENABLE_QPSG, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE};
 use rusqlite::{Connection, MAIN_DB, OpenFlags, TransactionBehavior};
 
 use super::errors::{failed, is_busy};
@@ -32,6 +32,8 @@ pub(super) fn open(path: &Path, durability: Durability) -> Result<Connection> {
     // SQLite's own handler backs off to 100 ms, which lets busier processes starve this one.
     connection.busy_handler(Some(wait_briefly))?;
     connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
+    // Without this, SQLite compiles some statements again each time that a parameter has another value.
+    connection.set_db_config(SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     // Even a read would create read-only journal files, and those would block the store after the user has made it
     // writable.
     if connection.is_readonly(MAIN_DB)? {

@@ -39,6 +39,8 @@ pub struct Occasion<'a> {
     pub summarizer: &'a Summarizer,
     pub limits: Limits,
     pub last_prompt: Option<LastPrompt>,
+    /// The session's requests carry a cache marker at the end of their messages, be it ours or the host's.
+    pub messages_are_marked: bool,
     pub now_ms: u64,
 }
 
@@ -89,7 +91,7 @@ impl Occasion<'_> {
         let narrative = context.compaction().and_then(|compaction| compaction.narrative.as_ref());
         let has_backlog = narrative.map_or(1, |narrative| narrative.through + 1) < context.first_kept();
         // Claude caches nothing without a marker.
-        let is_never_cached = fixed.traits.vendor == Vendor::Anthropic && fixed.cache_marker.is_none();
+        let is_never_cached = fixed.traits.vendor == Vendor::Anthropic && !self.messages_are_marked;
         summarizer.model == fixed.model
             && summarizer.client.speaks(fixed.setup.format)
             && !has_backlog

@@ -181,6 +181,7 @@ impl Engine {
         let lend = |id: &String| Lender {
             id: id.clone(),
             fields: request.body.fields().map(|(name, json)| (name.to_owned(), minify(json.to_owned()))).collect(),
+            marks_messages: request.marks_messages(),
         };
         access.lender = request.params.summarizer_id.as_ref().map(lend);
         let advice = match refusal {

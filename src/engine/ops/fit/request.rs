@@ -116,6 +116,13 @@ impl<'a> Request<'a> {
         &self.body.messages[self.opening..]
     }
 
+    /// Whether a cache marker covers the history. One on the request itself stands for its last block.
+    pub fn marks_messages(&self) -> bool {
+        let mut newest = self.history().iter().rev().take(MESSAGES_WITH_MARKERS);
+        self.body.fields().any(|(name, _)| name == "cache_control")
+            || newest.any(|json| may_have_cache_marker(json.get()))
+    }
+
     pub fn scope(&self) -> &str {
         self.params.scope.as_deref().unwrap_or_default()
     }
