@@ -52,19 +52,21 @@ func (o ModelOptions) retries() *Retries {
 func (s *Session) CallModel(
 	ctx context.Context, send func(context.Context, *Prompt) (*Reply, error), options ModelOptions,
 ) (*Reply, error) {
-	maxOutputTokens, retries := 0, options.retries()
+	maxOutputTokens, model, retries := 0, options.Assemble.Model, options.retries()
 	for {
 		prompt, err := s.Assemble(ctx, options.Assemble)
 		if err != nil {
 			return nil, err
 		}
+		// A later attempt must not store these again, least of all in the session that follows a reset.
+		options.Assemble.Append, options.Assemble.Sync = nil, nil
 		prompt.MaxOutputTokens = maxOutputTokens
 		reply, failure := send(ctx, prompt)
 		if failure == nil {
-			return reply, s.store(ctx, reply, prompt)
+			return reply, s.store(ctx, reply, prompt, model)
 		}
 
-		advice, err := s.ContextRecover(ctx, RecoverParams{Error: describe(failure), Retries: retries})
+		advice, err := s.ContextRecover(ctx, RecoverParams{Error: describe(failure), Model: model, Retries: retries})
 		if err != nil {
 			return nil, errors.Join(err, failure)
 		}
@@ -91,7 +93,7 @@ func (s *Session) CallModel(
 	}
 }
 
-func (s *Session) store(ctx context.Context, reply *Reply, prompt *Prompt) error {
+func (s *Session) store(ctx context.Context, reply *Reply, prompt *Prompt, model string) error {
 	if reply == nil {
 		return errors.New("the model call returned neither a reply nor an error")
 	}
@@ -102,7 +104,8 @@ func (s *Session) store(ctx context.Context, reply *Reply, prompt *Prompt) error
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeTimeout)
 	defer cancel()
 	_, err := s.AppendWith(ctx, AppendParams{
-		Messages: reply.Messages, Usage: reply.Usage, Cursor: prompt.Cursor, Model: reply.Model, Aborted: &reply.Aborted,
+		Messages: reply.Messages, Usage: reply.Usage, Cursor: prompt.Cursor,
+		Model: cmp.Or(reply.Model, model), Aborted: &reply.Aborted,
 	})
 	if err != nil {
 		return fmt.Errorf("storing the model's reply: %w", err)

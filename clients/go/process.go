@@ -41,12 +41,12 @@ type incoming struct {
 
 // process speaks JSON-RPC with one run of the sidecar.
 type process struct {
-	cmd        *exec.Cmd
-	stdin      io.WriteCloser
-	writes     queue
-	stderr     tail
-	summarizer Summarizer
-	onEvent    func(SessionEvent)
+	cmd      *exec.Cmd
+	stdin    io.WriteCloser
+	writes   queue
+	stderr   tail
+	handlers map[string]handler
+	onEvent  func(SessionEvent)
 	// life ends, with a *DiedError as its cause, once the process has been waited for.
 	life context.Context
 
@@ -56,13 +56,13 @@ type process struct {
 	jobs   map[string]context.CancelFunc
 }
 
-func startProcess(cmd *exec.Cmd, summarizer Summarizer, onEvent func(SessionEvent)) (*process, error) {
+func startProcess(cmd *exec.Cmd, handlers map[string]handler, onEvent func(SessionEvent)) (*process, error) {
 	p := &process{
-		cmd:        cmd,
-		summarizer: summarizer,
-		onEvent:    onEvent,
-		calls:      map[string]chan *incoming{},
-		jobs:       map[string]context.CancelFunc{},
+		cmd:      cmd,
+		handlers: handlers,
+		onEvent:  onEvent,
+		calls:    map[string]chan *incoming{},
+		jobs:     map[string]context.CancelFunc{},
 	}
 	cmd.Stderr, cmd.WaitDelay = &p.stderr, stopTimeout
 	stdout, err := cmd.StdoutPipe()
@@ -195,8 +195,8 @@ func (p *process) receive(message *incoming) error {
 			return err
 		}
 		p.endJob(call.ID)
-	case message.Method == "summarizer.complete" && p.summarizer != nil:
-		var params SummarizerParams
+	case p.handlers[message.Method] != nil:
+		var params struct{ ProgressToken string }
 		if err := json.Unmarshal(message.Params, &params); err != nil {
 			return err
 		}
@@ -204,17 +204,18 @@ func (p *process) receive(message *incoming) error {
 		p.mu.Lock()
 		p.jobs[string(message.ID)] = cancel
 		p.mu.Unlock()
-		go p.summarize(ctx, message.ID, params)
+		go p.answer(ctx, message, params.ProgressToken)
 	case message.ID != nil:
 		_, _ = p.send(outgoing{ID: message.ID, Error: &Error{Code: -32601, Message: "No method " + message.Method}})
 	}
 	return nil
 }
 
-func (p *process) summarize(ctx context.Context, id json.RawMessage, params SummarizerParams) {
+func (p *process) answer(ctx context.Context, request *incoming, progressToken string) {
+	id := request.ID
 	defer p.endJob(id)
-	progress := func() { p.notify("$/progress", map[string]string{"token": params.ProgressToken}) }
-	result, err := p.summarizer(ctx, params, progress)
+	progress := func() { p.notify("$/progress", map[string]string{"token": progressToken}) }
+	result, err := p.handlers[request.Method](ctx, request.Params, progress)
 	response := outgoing{ID: id, Result: result}
 	if err != nil {
 		data, _ := encode(describe(err))

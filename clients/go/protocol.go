@@ -22,11 +22,25 @@ var repeatable = map[string]bool{
 	"context.list":     true,
 	"context.detail":   true,
 	"context.map":      true,
+	"context.fit":      true,
+	"context.route":    true,
 	"history.get":      true,
 	"history.search":   true,
 	"history.tools":    true,
 	"history.call":     true,
 	"history.mark":     true,
+}
+
+// The params of `session.append`, inside those of another method.
+type Addition struct {
+	Messages      []json.RawMessage `json:"messages"`
+	Usage         any               `json:"usage,omitzero"`
+	Cursor        string            `json:"cursor,omitzero"`
+	Model         string            `json:"model,omitzero"`
+	Aborted       *bool             `json:"aborted,omitzero"`
+	FromHost      *bool             `json:"fromHost,omitzero"`
+	Key           string            `json:"key,omitzero"`
+	ExpectLastSeq *int              `json:"expectLastSeq,omitzero"`
 }
 
 type AppendParams struct {
@@ -59,6 +73,14 @@ type AppendResult struct {
 
 type AssembleParams struct {
 	SessionID string `json:"sessionId"`
+	// Messages to store first, as `session.append` would.
+	Append *Addition `json:"append,omitzero"`
+	// The host's whole history, to store first as `session.sync` would. The prompt is then for this very list.
+	Sync *HostsList `json:"sync,omitzero"`
+	// Another model than the session's, as `provider/id`, for this call only.
+	Model string `json:"model,omitzero"`
+	// Another window than the model's usual one, for this call only.
+	ContextWindow *int `json:"contextWindow,omitzero"`
 	// The cursor of the prompt that the host holds, to get only what is new.
 	Since string `json:"since,omitzero"`
 	// Messages that are counted and placed last, for this call only.
@@ -86,6 +108,10 @@ type AssembleResult struct {
 	Budget   Budget            `json:"budget"`
 	Events   []Event           `json:"events"`
 	Warnings []string          `json:"warnings"`
+	// Present if `append` was given.
+	Appended *AppendResult `json:"appended,omitzero"`
+	// Present if `sync` was given.
+	Synced *SyncResult `json:"synced,omitzero"`
 }
 
 type Awaiting string
@@ -248,6 +274,7 @@ const (
 	ErrorKindSummarizerFailed ErrorKind = "summarizerFailed"
 	ErrorKindTooLarge         ErrorKind = "tooLarge"
 	ErrorKindStoreFailed      ErrorKind = "storeFailed"
+	ErrorKindProviderRefused  ErrorKind = "providerRefused"
 )
 
 // A change to the prompt: a compaction's or a prune's receipt, or another rewrite with its cause.
@@ -312,6 +339,65 @@ type FileShare struct {
 	Tokens        int    `json:"tokens"`
 }
 
+type FitParams struct {
+	// The body as the provider's SDK would send it, or a string that holds its text.
+	Request any `json:"request"`
+	// Needed unless `url` is given.
+	Format Format `json:"format,omitzero"`
+	// `provider/id`. Needed unless `url` is given.
+	Model string `json:"model,omitzero"`
+	// Where the request goes, without a query or credentials. With the body, it tells the format and the model.
+	URL string `json:"url,omitzero"`
+	// The provider behind `url`, if its host name does not show it.
+	Provider string `json:"provider,omitzero"`
+	// A tenant or a user. A conversation is found only among those of its own scope.
+	Scope string `json:"scope,omitzero"`
+	// The model's window in tokens. Needed for a model that neither the catalogue nor the config knows.
+	ContextWindow *int `json:"contextWindow,omitzero"`
+	// Overrides of the config's `agents.defaults`.
+	Settings any `json:"settings,omitzero"`
+	// The request's `anthropic-beta` header, if it has one. Pass no other.
+	Headers map[string]string `json:"headers,omitzero"`
+	// The provider has refused what the last call returned for this same body.
+	Error *ProviderError `json:"error,omitzero"`
+	// Return `request` as a string, and leave it out if the body is unchanged.
+	AsText *bool `json:"asText,omitzero"`
+	// Lends the request's own model as the summariser for this call. It comes back in `summarizer.send`.
+	SummarizerID string `json:"summarizerId,omitzero"`
+	NowMs        *int64 `json:"nowMs,omitzero"`
+}
+
+type FitResult struct {
+	// The body to send.
+	Request json.RawMessage `json:"request,omitzero"`
+	// HTTP headers to set on the request.
+	Headers map[string]string `json:"headers"`
+	// Absent, like `budget`, if the request could not be counted.
+	Tokens   *Tokens  `json:"tokens,omitzero"`
+	Budget   *Budget  `json:"budget,omitzero"`
+	Events   []Event  `json:"events"`
+	Warnings []string `json:"warnings"`
+	// Present, like `cursor`, if the conversation is stored.
+	SessionID string `json:"sessionId,omitzero"`
+	// Names this prompt, for `session.usage`.
+	Cursor string `json:"cursor,omitzero"`
+}
+
+type ForkParams struct {
+	SessionID string `json:"sessionId"`
+	// The last message that the branch shares, or 0 for none. By default the newest.
+	Seq *int `json:"seq,omitzero"`
+	// Without one, an id is made.
+	NewSessionID string `json:"newSessionId,omitzero"`
+	NowMs        *int64 `json:"nowMs,omitzero"`
+}
+
+type ForkResult struct {
+	// The branch.
+	SessionID string `json:"sessionId"`
+	LastSeq   int    `json:"lastSeq"`
+}
+
 // The shape of a session's messages.
 type Format string
 
@@ -352,6 +438,12 @@ type Hit struct {
 	Snippet string `json:"snippet"`
 	// Where the snippet starts in the message's text, for `history.get`.
 	Offset int `json:"offset"`
+}
+
+// The params of `session.sync`, inside those of another method.
+type HostsList struct {
+	Messages []json.RawMessage `json:"messages"`
+	Usage    any               `json:"usage,omitzero"`
 }
 
 type ImportParams struct {
@@ -681,6 +773,17 @@ const (
 	RewriteCauseOther      RewriteCause = "other"
 )
 
+type RouteParams struct {
+	// Without a query or credentials.
+	URL string `json:"url"`
+}
+
+// Both fields are absent for a URL that asks no model for a reply.
+type RouteResult struct {
+	Format   Format `json:"format,omitzero"`
+	Provider string `json:"provider,omitzero"`
+}
+
 type SearchParams struct {
 	SessionID string `json:"sessionId"`
 	// Plain words or an exact identifier. No character has a special meaning.
@@ -933,6 +1036,23 @@ const (
 	TriggerOverflow  Trigger = "overflow"
 )
 
+type UsageParams struct {
+	SessionID string `json:"sessionId"`
+	// The prompt that the reply answers.
+	Cursor string `json:"cursor"`
+	// The provider's own usage object.
+	Usage any `json:"usage,omitzero"`
+	// In place of `usage`, the text of the response or of its stream. Of a long one, the first and last 32 KB are
+	// enough.
+	Response string `json:"response,omitzero"`
+	NowMs    *int64 `json:"nowMs,omitzero"`
+}
+
+type UsageResult struct {
+	// False if no usage was found, or if the prompt is no longer the session's newest.
+	Recorded bool `json:"recorded"`
+}
+
 // Who said how large the window is: the `host`, the `config`, the `catalogue`, the local `server` that loaded
 // the model, or a provider's `error`.
 type WindowSource string
@@ -956,6 +1076,16 @@ func (s *Server) ImportSession(ctx context.Context, params ImportParams) (Import
 	return call[ImportResult](ctx, s, "session.import", params)
 }
 
+// ContextFit takes a whole request, and returns one that fits the window.
+func (s *Server) ContextFit(ctx context.Context, params FitParams) (FitResult, error) {
+	return call[FitResult](ctx, s, "context.fit", params)
+}
+
+// ContextRoute says whether a URL takes requests that can be fitted.
+func (s *Server) ContextRoute(ctx context.Context, params RouteParams) (RouteResult, error) {
+	return call[RouteResult](ctx, s, "context.route", params)
+}
+
 // Status describes a session, or the server.
 func (s *Server) Status(ctx context.Context) (StatusResult, error) {
 	var params StatusParams
@@ -972,6 +1102,12 @@ func (s *Session) Sync(ctx context.Context, params SyncParams) (SyncResult, erro
 func (s *Session) Rewind(ctx context.Context, params RewindParams) (RewindResult, error) {
 	params.SessionID = s.ID()
 	return call[RewindResult](ctx, s.server, "session.rewind", params)
+}
+
+// Usage reports the usage of the reply to a fitted request.
+func (s *Session) Usage(ctx context.Context, params UsageParams) (UsageResult, error) {
+	params.SessionID = s.ID()
+	return call[UsageResult](ctx, s.server, "session.usage", params)
 }
 
 // Delete deletes a session and all its text.

@@ -18,21 +18,20 @@ import (
 // A call gives up once this many sidecars have died on it.
 const mostDeaths = 3
 
-// Summarizer writes a summary with the host's model. It may be called at any time, each call on its own goroutine.
-// The context ends once the answer is no longer wanted. Call progress as output arrives, to renew the deadline.
-type Summarizer func(ctx context.Context, params SummarizerParams, progress func()) (SummarizerResult, error)
-
 // Options says how to start the sidecar. Every field is optional.
 type Options struct {
 	// Binary is the program to run. By default $COMPACTD, then compactd on $PATH.
 	Binary string
-	// DB is the store. By default one in the platform's data folder.
+	// DB is the store. By default one in the platform's data folder. With ":memory:", nothing is written to disk.
 	DB string
 	// Config is a JSON5 config file.
 	Config string
 	// Env is added to the sidecar's environment, as "NAME=value".
-	Env        []string
+	Env []string
+	// Summarizer writes summaries with the host's model, from a prompt.
 	Summarizer Summarizer
+	// SummarizerSend does so from a ready request, which can use the provider's cache of the conversation.
+	SummarizerSend Sender
 }
 
 // Server is a sidecar process, which is started again if it dies.
@@ -43,6 +42,8 @@ type Server struct {
 	// starting holds a value while the sidecar starts or stops. It is a lock that a context can give up on.
 	starting chan struct{}
 	isClosed atomic.Bool
+	// lent holds a [Sender] for each summarizerId that a transport is using.
+	lent sync.Map
 
 	mu        sync.Mutex
 	listeners map[*func(SessionEvent)]bool
@@ -76,7 +77,9 @@ func (o Options) command() ([]string, error) {
 	}
 	var command []string
 	for _, part := range [][2]string{{"", binary}, {"--db=", o.DB}, {"--config=", o.Config}} {
-		if flag, path := part[0], part[1]; path != "" {
+		if flag, path := part[0], part[1]; path == ":memory:" {
+			command = append(command, flag+path)
+		} else if path != "" {
 			if path, err = filepath.Abs(path); err != nil {
 				return nil, err
 			}
@@ -94,7 +97,7 @@ func (s *Server) Open(ctx context.Context, params OpenParams) (*Session, error) 
 	if err != nil {
 		return nil, err
 	}
-	session := &Session{Opened: opened, server: s, keyPrefix: rand.Text()}
+	session := &Session{Opened: opened, server: s}
 	session.id.Store(&opened.SessionID)
 	session.held.Store(&held{})
 	return session, nil
@@ -188,7 +191,7 @@ func (s *Server) running(ctx context.Context) (*process, error) {
 	}
 	cmd := exec.Command(s.command[0], s.command[1:]...)
 	cmd.Env = append(os.Environ(), s.options.Env...)
-	p, err := startProcess(cmd, s.options.Summarizer, s.emit)
+	p, err := startProcess(cmd, s.handlers(), s.emit)
 	if err != nil {
 		return nil, err
 	}
@@ -205,7 +208,7 @@ func (s *Server) initialize(ctx context.Context, p *process) error {
 	defer cancel()
 	params := InitializeParams{
 		ClientInfo:   &Program{Name: "go"},
-		Capabilities: &Capabilities{Summarizer: s.options.Summarizer != nil},
+		Capabilities: &Capabilities{Summarizer: s.options.Summarizer != nil, SummarizerSend: s.options.SummarizerSend != nil},
 	}
 	var result InitializeResult
 	if err := p.request(ctx, "initialize", params, &result); err != nil {

@@ -2,11 +2,12 @@ package compactd
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"crypto/rand"
 	"encoding/json"
 	"maps"
 	"slices"
-	"strconv"
 	"sync/atomic"
 )
 
@@ -15,11 +16,9 @@ type Session struct {
 	// Opened says where the conversation stood when it was opened.
 	Opened OpenResult
 
-	server    *Server
-	id        atomic.Pointer[string]
-	held      atomic.Pointer[held]
-	keyPrefix string
-	appends   atomic.Int64
+	server *Server
+	id     atomic.Pointer[string]
+	held   atomic.Pointer[held]
 }
 
 // held is the last prompt. It is replaced and never changed, so concurrent calls each apply a delta to their own base.
@@ -70,9 +69,7 @@ func (s *Session) Append(ctx context.Context, messages ...json.RawMessage) (Appe
 // AppendWith is Append with every param. Without a cursor, usage is taken to be about this session's last prompt.
 func (s *Session) AppendWith(ctx context.Context, params AppendParams) (AppendResult, error) {
 	params.SessionID = s.ID()
-	if params.Key == "" {
-		params.Key = s.keyPrefix + "-" + strconv.FormatInt(s.appends.Add(1), 10)
-	}
+	params.Key = cmp.Or(params.Key, rand.Text())
 	if params.Cursor == "" && params.Usage != nil {
 		params.Cursor = s.held.Load().cursor
 	}
@@ -80,9 +77,17 @@ func (s *Session) AppendWith(ctx context.Context, params AppendParams) (AppendRe
 }
 
 // Assemble returns the next prompt, after making room if it is needed. It fills in Since.
+// With params.Append it stores messages first, as [Session.AppendWith] does, in the same step.
 func (s *Session) Assemble(ctx context.Context, params AssembleParams) (*Prompt, error) {
 	base := s.held.Load()
 	params.SessionID, params.Since = s.ID(), base.cursor
+	if params.Append != nil {
+		params.Append = Ptr(*params.Append)
+		params.Append.Key = cmp.Or(params.Append.Key, rand.Text())
+		if params.Append.Cursor == "" && params.Append.Usage != nil {
+			params.Append.Cursor = base.cursor
+		}
+	}
 	delta, err := call[AssembleResult](ctx, s.server, "context.assemble", params)
 	if err != nil {
 		return nil, err
@@ -117,10 +122,17 @@ func (s *Session) Fit(ctx context.Context, messages []json.RawMessage, usage any
 	if messages == nil {
 		messages = []json.RawMessage{}
 	}
-	if _, err := s.Sync(ctx, SyncParams{Messages: messages, Usage: usage}); err != nil {
+	return s.Assemble(ctx, AssembleParams{Sync: &HostsList{Messages: messages, Usage: usage}})
+}
+
+// Fork returns a new session that starts as this one stood after message params.Seq, by default its last.
+func (s *Session) Fork(ctx context.Context, params ForkParams) (*Session, error) {
+	params.SessionID = s.ID()
+	forked, err := call[ForkResult](ctx, s.server, "session.fork", params)
+	if err != nil {
 		return nil, err
 	}
-	return s.Assemble(ctx, AssembleParams{})
+	return s.server.Open(ctx, OpenParams{SessionID: forked.SessionID})
 }
 
 // Reset goes on in a new session, with a handoff note. The ID changes, and the old session stays whole.

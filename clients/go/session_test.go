@@ -182,3 +182,35 @@ func TestAReplyMayBeEmptyOrAnSDKsOwnValue(t *testing.T) {
 	}
 	equal(t, assemble(t, session).Messages, []json.RawMessage{user("a"), assistant("<b>")})
 }
+
+func TestFitsAtOnceEachGetTheirOwnList(t *testing.T) {
+	session, prompts := open(t, compactd.Options{}, user("a")), make([]*compactd.Prompt, 50)
+	var group sync.WaitGroup
+	for number := range prompts {
+		group.Add(1)
+		go func() {
+			defer group.Done()
+			prompts[number] = must(session.Fit(t.Context(), []json.RawMessage{user(fmt.Sprint(number))}, nil))
+		}()
+	}
+	group.Wait()
+	for number, prompt := range prompts {
+		equal(t, prompt.Messages, []json.RawMessage{user(fmt.Sprint(number))})
+	}
+}
+
+func TestAnAppendInsideAModelCallIsStoredOnce(t *testing.T) {
+	options, _ := faulty(t, "lose:context.assemble")
+	session, model := open(t, options, user("a")), model{errors: []error{rateLimit}, answer: assistant("d")}
+	first := &compactd.Addition{Messages: []json.RawMessage{assistant("b"), user("c")}}
+	must(session.CallModel(t.Context(), model.send, compactd.ModelOptions{Assemble: compactd.AssembleParams{Append: first}}))
+	equal(t, assemble(t, session).Messages, []json.RawMessage{user("a"), assistant("b"), user("c"), assistant("d")})
+}
+
+func TestAForkGoesItsOwnWay(t *testing.T) {
+	session := open(t, compactd.Options{}, user("a"), assistant("b"))
+	fork := must(session.Fork(t.Context(), compactd.ForkParams{Seq: compactd.Ptr(1)}))
+	must(fork.Append(t.Context(), assistant("c")))
+	equal(t, assemble(t, fork).Messages, []json.RawMessage{user("a"), assistant("c")})
+	equal(t, assemble(t, session).Messages, []json.RawMessage{user("a"), assistant("b")})
+}

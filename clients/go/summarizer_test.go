@@ -78,3 +78,12 @@ func TestACancelReachesTheSummarizer(t *testing.T) {
 	await(t, told)
 	equal(t, must(session.Status(t.Context())).Compactions, 0)
 }
+
+func TestTheHostPostsAReadyRequest(t *testing.T) {
+	send := func(_ context.Context, params compactd.SummarizerSendParams, _ func()) (compactd.SummarizerSendResult, error) {
+		contains(t, params.Request, `"model":"agent"`)
+		return compactd.SummarizerSendResult{Status: 200, Body: completion(scenario.Summary)}, nil
+	}
+	session := open(t, compactd.Options{SummarizerSend: send}, chat(10)...)
+	equal(t, must(session.Compact(t.Context(), everything)).SummarySource, compactd.SummarySourceModel)
+}

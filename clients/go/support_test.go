@@ -131,3 +131,7 @@ func (m *model) send(_ context.Context, prompt *compactd.Prompt) (*compactd.Repl
 	}
 	return &compactd.Reply{Messages: []json.RawMessage{m.answer}}, nil
 }
+
+func completion(text string) string {
+	return fmt.Sprintf(`{"choices":[{"index":0,"message":%s,"finish_reason":"stop"}]}`, assistant(text))
+}

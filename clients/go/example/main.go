@@ -38,10 +38,9 @@ func chat(ctx context.Context) error {
 		return err
 	}
 	for number := 1; number <= 40; number++ {
-		if _, err := session.Append(ctx, message("user", fmt.Sprintf("Tell me about ticket T-%d.", number))); err != nil {
-			return err
-		}
-		if _, err := session.CallModel(ctx, model, compactd.ModelOptions{}); err != nil {
+		question := message("user", fmt.Sprintf("Tell me about ticket T-%d.", number))
+		turn := compactd.AssembleParams{Append: &compactd.Addition{Messages: []json.RawMessage{question}}}
+		if _, err := session.CallModel(ctx, model, compactd.ModelOptions{Assemble: turn}); err != nil {
 			return err
 		}
 	}

@@ -15,8 +15,8 @@ compactd.setup({ db = vim.fn.tempname() })
 compactd.run(function()
   local session = compactd.open({ format = "openai-chat", model = "example/scripted", contextWindow = 8000 })
   for number = 1, 40 do
-    session:append({ { role = "user", content = ("Tell me about ticket T-%d."):format(number) } })
-    session:call_model(model)
+    local question = { role = "user", content = ("Tell me about ticket T-%d."):format(number) }
+    session:call_model(model, { assemble = { append = { messages = { question } } } })
   end
   vim.cmd.Compactd("status")
 end)

@@ -77,6 +77,37 @@ return {
     t.equal(prompt.messages[#prompt.messages], t.user("Last"))
   end,
 
+  ["fits at once each get their own list"] = function()
+    local session, prompts = t.open({ t.user("a") }), {}
+    for number = 1, 10 do
+      session:fit({ t.user(tostring(number)) }, function(_, prompt)
+        prompts[number] = prompt
+      end)
+    end
+    t.eventually(function()
+      return vim.tbl_count(prompts) == 10
+    end)
+    for number, prompt in ipairs(prompts) do
+      t.equal(prompt.messages, { t.user(tostring(number)) })
+    end
+  end,
+
+  ["an append inside a model call is stored once"] = function()
+    local session = t.setup((t.faulty("lose:context.assemble"))):open(t.small)
+    local send = scripted({ rate_limit }, t.assistant("b"))
+    session:call_model(send, { assemble = { append = { messages = { t.user("a") } } } })
+    t.equal(session:assemble().messages, { t.user("a"), t.assistant("b") })
+  end,
+
+  ["a fork goes its own way"] = function()
+    local session = t.open({ t.user("a"), t.assistant("b") })
+    local fork = session:fork({ seq = 1 })
+    fork:append({ t.assistant("c") })
+    t.equal(fork:assemble().messages, { t.user("a"), t.assistant("c") })
+    t.equal(session:assemble().messages, { t.user("a"), t.assistant("b") })
+    t.equal(compactd.current(), session)
+  end,
+
   ["retries are bounded"] = function()
     local session = t.open({ t.user("a") })
     local long_wait = { status = 429, headers = { ["retry-after"] = "900" } }

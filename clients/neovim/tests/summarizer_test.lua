@@ -25,6 +25,17 @@ return {
     t.equal(session:status().compactions, 0)
   end,
 
+  ["the host posts a ready request"] = function()
+    local session = t.open(t.chat(10), {
+      summarizer_send = function(params, done)
+        t.equal(params.request.model, "agent")
+        local choice = { message = t.assistant(t.scenario.summary), finish_reason = "stop" }
+        done(nil, { status = 200, body = vim.json.encode({ choices = { choice } }) })
+      end,
+    })
+    t.equal(session:compact(everything).summarySource, "model")
+  end,
+
   ["progress renews the deadline"] = function()
     local session = t.open(t.chat(10), {
       summarizer = function(_, done, progress)

@@ -18,7 +18,7 @@ def model(prompt: compactd.Prompt) -> compactd.Reply:
 with tempfile.TemporaryDirectory() as folder, compactd.spawn(db=Path(folder, "chat.db")) as server:
     session = server.open(format="openai-chat", model="example/scripted", context_window=8000, system="Be brief.")
     for number in range(1, 41):
-        session.append([{"role": "user", "content": f"Tell me about ticket T-{number}."}])
-        session.call_model(model)
+        question = {"role": "user", "content": f"Tell me about ticket T-{number}."}
+        session.call_model(model, append={"messages": [question]})
     print(session.status()["text"])
     print("Still stored:", session.history_get(from_=1, to=1)["messages"][0]["message"]["content"])

@@ -48,10 +48,12 @@ def spawn(request, paths):
     thread.start()
 
     def start(summarizer=None, **options):
+        options.update(paths, summarizer=summarizer)
         if request.param == "threads":
-            server = compactd.spawn(summarizer=summarizer, **paths, **options)
+            server = compactd.spawn(**options)
         else:
-            starting = compactd.spawn_async(summarizer=summarizer and on_thread(summarizer), **paths, **options)
+            callbacks = {name: on_thread(value) for name, value in options.items() if callable(value)}
+            starting = compactd.spawn_async(**options | callbacks)
             server = Front(asyncio.run_coroutine_threadsafe(starting, loop).result(30), loop)
         servers.append(server)
         return server

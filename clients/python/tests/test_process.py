@@ -63,3 +63,10 @@ def test_closing_leaves_no_child(spawn, is_stuck):
         os.kill(pid, 0)
     with pytest.raises(compactd.Closed):
         session.append(chat(1))
+
+
+def test_a_store_in_memory_leaves_no_file(paths, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with compactd.spawn(db=":memory:", config=paths["config"]) as server:
+        server.open(**SMALL).append([user("a")])
+    assert list(tmp_path.iterdir()) == [paths["config"]]

@@ -1,4 +1,5 @@
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import pytest
 from anthropic.types import TextBlock
@@ -199,3 +200,33 @@ def test_the_sdks_own_objects_are_stored_as_they_would_be_sent(spawn):
     session.append([gemini.Content(role="model", parts=[gemini.Part(text="b", thought_signature=b"abc")])])
     stored = session.history_get(from_=1, to=1)["messages"][0]["message"]
     assert stored == {"role": "model", "parts": [{"text": "b", "thoughtSignature": "YWJj"}]}
+
+
+def test_fits_at_once_each_get_their_own_list(spawn):
+    session, lists = spawn().open(**SMALL), [[user(f"q{number}")] for number in range(50)]
+    with ThreadPoolExecutor(8) as pool:
+        assert [prompt.messages for prompt in pool.map(session.fit, lists)] == lists
+
+
+def test_an_append_inside_a_model_call_is_stored_once(faulty):
+    session = faulty("lose:context.assemble")[0].open(**SMALL)
+    session.call_model(scripted(RATE_LIMIT, assistant("b"))[0], append={"messages": [user("a")]})
+    assert session.assemble().messages == [user("a"), assistant("b")]
+
+
+def test_a_fork_goes_its_own_way(spawn):
+    session = spawn().open(**SMALL)
+    session.append([user("a"), assistant("b")])
+    fork = session.fork(seq=1)
+    fork.append([assistant("c")])
+    assert fork.assemble().messages == [user("a"), assistant("c")]
+    assert session.assemble().messages == [user("a"), assistant("b")]
+
+
+def test_a_fallbacks_overflow_leaves_the_sessions_window_alone(spawn):
+    session = spawn().open(**SMALL)
+    session.append([*chat(15), user("a")])
+    too_long = compactd.ProviderError(400, "prompt is too long: 4500 tokens > 4000 maximum")
+    with suppress(compactd.ModelCallFailed):
+        session.call_model(scripted(too_long)[0], model="scripted/fallback", context_window=9000)
+    assert session.assemble().budget["window"] == 8000

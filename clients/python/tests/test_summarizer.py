@@ -1,10 +1,11 @@
 import asyncio
+import json
 import queue
 import threading
 import time
 
 import pytest
-from conftest import SCENARIO, SMALL, chat, user
+from conftest import SCENARIO, SMALL, assistant, chat, user
 
 import compactd
 
@@ -35,6 +36,17 @@ def test_progress_renews_the_deadline(spawn):
         return {"text": SCENARIO["summary"], "stopReason": "stop"}
 
     session = spawn(summarize).open(**SMALL, settings={"compaction": {"timeoutSeconds": 1}})
+    session.append(chat(10))
+    assert session.compact(keep_recent_tokens=0)["summarySource"] == "model"
+
+
+def test_the_host_posts_a_ready_request(spawn):
+    def send(params, job):
+        assert params["request"]["model"] == "agent"
+        choice = {"message": assistant(SCENARIO["summary"]), "finish_reason": "stop"}
+        return {"status": 200, "body": json.dumps({"choices": [choice]})}
+
+    session = spawn(summarizer_send=send).open(**SMALL)
     session.append(chat(10))
     assert session.compact(keep_recent_tokens=0)["summarySource"] == "model"
 

@@ -58,6 +58,7 @@ end
 function Connection.start(command, options, on_event)
   local self = setmetatable({ is_alive = true, calls = {}, jobs = {} }, Connection)
   local log_size = (vim.uv.fs_stat(vim.lsp.log.get_filename()) or { size = 0 }).size
+  local handlers = { ["summarizer.complete"] = options.summarizer, ["summarizer.send"] = options.summarizer_send }
   self.rpc = vim.lsp.rpc.start(command, {
     notification = function(method, params)
       if method == "session.event" then
@@ -67,8 +68,8 @@ function Connection.start(command, options, on_event)
       end
     end,
     server_request = function(method, params)
-      if method == "summarizer.complete" and options.summarizer then
-        return self:summarize(options.summarizer, params)
+      if handlers[method] then
+        return self:summarize(handlers[method], params)
       end
       return nil, vim.lsp.rpc.rpc_response_error(codes.MethodNotFound)
     end,
@@ -128,8 +129,8 @@ end
 
 --- `vim.lsp.rpc` calls this in a coroutine, and sends what it returns.
 ---@private
----@param summarizer compactd.Summarizer
----@param params compactd.SummarizerParams
+---@param summarizer compactd.Summarizer|compactd.Sender
+---@param params compactd.SummarizerParams|compactd.SummarizerSendParams
 function Connection:summarize(summarizer, params)
   -- The request's id is hidden from us, but the server uses the same text as the progress token.
   local token, thread, outcome = params.progressToken, coroutine.running(), nil

@@ -2,6 +2,7 @@
 
 local Connection = require("compactd.connection")
 local Session = require("compactd.session")
+local current = require("compactd.current")
 local errors = require("compactd.errors")
 local protocol = require("compactd.protocol")
 local task = require("compactd.task")
@@ -13,12 +14,16 @@ local START_MS = 30000
 --- Calls `done(err, text)` once, and `progress()` as output arrives. It may return a function that cancels it.
 ---@alias compactd.Summarizer fun(request: compactd.SummarizerParams, done: fun(err?: any, result?: string|compactd.SummarizerResult), progress: fun()): function?
 
+--- Posts `request.request` to the session's provider, and calls `done(err, response)` whatever the status.
+---@alias compactd.Sender fun(request: compactd.SummarizerSendParams, done: fun(err?: any, response?: compactd.SummarizerSendResult), progress: fun()): function?
+
 ---@class compactd.Options
 ---@field binary? string By default `$COMPACTD`, then `compactd` on `$PATH`.
 ---@field db? string The store. By default one in the platform's data folder.
 ---@field config? string A JSON5 config file.
 ---@field env? table<string, string> Added to the sidecar's environment.
 ---@field summarizer? compactd.Summarizer
+---@field summarizer_send? compactd.Sender
 
 ---@class compactd.Server: compactd.ServerMethods
 ---@field options compactd.Options
@@ -30,6 +35,9 @@ local Server = {}
 Server.__index = Server
 
 local function absolute(path)
+  if path == ":memory:" then
+    return path
+  end
   return path and vim.fs.abspath(vim.fs.normalize(path, { expand_env = false }))
 end
 
@@ -86,7 +94,9 @@ function Server:start()
       connection:stop()
     end
   end, START_MS)
-  local hello = { clientInfo = { name = "neovim" }, capabilities = { summarizer = self.options.summarizer ~= nil } }
+  local capabilities =
+    { summarizer = self.options.summarizer ~= nil, summarizerSend = self.options.summarizer_send ~= nil }
+  local hello = { clientInfo = { name = "neovim" }, capabilities = capabilities }
   local version = connection:request("initialize", hello).protocolVersion
   if version ~= protocol.version then
     local message = ("%s speaks protocol %s, and this plugin speaks %s"):format(command[1], version, protocol.version)
@@ -123,6 +133,9 @@ function Server:connect()
 end
 
 local function is_repeatable(method, params)
+  if method == "context.assemble" and type(params.append) == "table" then
+    return is_repeatable("session.append", params.append)
+  end
   local needs = method == "session.append" and "key" or method == "session.open" and "sessionId"
   return protocol.repeatable[method] and (not needs or type(params[needs]) == "string")
 end
@@ -158,7 +171,9 @@ Server.open = task.wrap(2, function(self, params)
   -- With an id from the start, a repeated call cannot make a second session.
   params = vim.tbl_extend("keep", params, { sessionId = Session.random_id() })
   params.settings = Session.as_object(params.settings)
-  return Session.new(self, self:request("session.open", params))
+  local session = Session.new(self, self:request("session.open", params))
+  current.use(session)
+  return session
 end)
 
 --- Ends the sidecar. Leaving Neovim does so too.

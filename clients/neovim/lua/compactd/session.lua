@@ -38,8 +38,6 @@ local task = require("compactd.task")
 ---@field opened compactd.OpenResult Where the conversation stood when it was opened.
 ---@field size? { tokens: integer, window: integer } As last heard of, for the status line.
 ---@field private held table The last prompt. It is replaced and never changed, so each call has its own base.
----@field private key_prefix string
----@field private appends integer
 local Session = {}
 Session.__index = Session
 
@@ -66,8 +64,7 @@ end
 ---@return compactd.Session
 function Session.new(server, opened)
   local self = setmetatable({ id = opened.sessionId, server = server, opened = opened }, Session)
-  self.held, self.key_prefix, self.appends = { messages = {} }, Session.random_id() .. "-", 0
-  current.use(self)
+  self.held = { messages = {} }
   return self
 end
 
@@ -93,22 +90,31 @@ function Session:call(method, params)
   return result
 end
 
+---@private
+---@return table
+function Session:ready_to_append(params)
+  params = copy(params)
+  params.key = params.key or Session.random_id()
+  params.usage = Session.as_object(params.usage)
+  params.cursor = params.cursor or params.usage and self.held.cursor
+  return params
+end
+
 --- Stores messages, all or none. `usage` is taken to be about this session's last prompt.
 ---@type fun(self, messages: table[], params?: compactd.AppendParams, callback?: fun(err?: compactd.Error, result?: compactd.AppendResult)): compactd.AppendResult|compactd.Task
 Session.append = task.wrap(2, function(self, messages, params)
-  params, self.appends = copy(params), self.appends + 1
+  params = self:ready_to_append(params)
   params.messages = messages
-  params.key = params.key or self.key_prefix .. self.appends
-  params.cursor = params.cursor or params.usage and self.held.cursor
   return self:call("session.append", params)
 end)
 
---- Returns the next prompt, after making room if it is needed.
+--- Returns the next prompt, after making room if it is needed. `append` stores messages first, in one step.
 ---@type fun(self, params?: compactd.AssembleParams, callback?: fun(err?: compactd.Error, prompt?: compactd.Prompt)): compactd.Prompt|compactd.Task
 Session.assemble = task.wrap(1, function(self, params)
   local base = self.held
   params = copy(params)
   params.since = base.cursor
+  params.append = params.append and self:ready_to_append(params.append)
   local prompt = self:call("context.assemble", params)
   local messages = table.move(base.messages, 1, prompt.keep, 1, {})
   table.move(prompt.messages, 1, #prompt.messages, prompt.keep + 1, messages)
@@ -122,8 +128,14 @@ end)
 --- For a host that keeps its own history: takes all of it, and returns a prompt that fits.
 ---@type fun(self, messages: table[], params?: { usage?: table }, callback?: fun(err?: compactd.Error, prompt?: compactd.Prompt)): compactd.Prompt|compactd.Task
 Session.fit = task.wrap(2, function(self, messages, params)
-  self:sync({ messages = messages, usage = params and params.usage })
-  return self:assemble()
+  return self:assemble({ sync = { messages = messages, usage = Session.as_object(params and params.usage) } })
+end)
+
+--- Returns a new session that starts as this one stood after message `seq`, by default its last.
+---@type fun(self, params?: compactd.ForkParams, callback?: fun(err?: compactd.Error, session?: compactd.Session)): compactd.Session|compactd.Task
+Session.fork = task.wrap(1, function(self, params)
+  local forked = self:call("session.fork", copy(params))
+  return Session.new(self.server, self.server:request("session.open", { sessionId = forked.sessionId }))
 end)
 
 --- Goes on in a new session, with a handoff note. `id` changes, and the old session stays whole.
@@ -137,7 +149,7 @@ end)
 --- One model call. A reply is paid for, so it is stored even if it comes after the task was cancelled.
 ---@private
 ---@return { reply?: compactd.Reply, failure?: any }
-function Session:attempt(send, prompt)
+function Session:attempt(send, prompt, model)
   local is_done = false
   return task.await(function(resume)
     return send(prompt, function(failure, reply)
@@ -151,7 +163,8 @@ function Session:attempt(send, prompt)
       if vim.deep_equal(reply.messages, {}) then
         return resume(nil, { reply = reply })
       end
-      local about = { usage = reply.usage, cursor = prompt.cursor, model = reply.model, aborted = reply.aborted }
+      local about =
+        { usage = reply.usage, cursor = prompt.cursor, model = reply.model or model, aborted = reply.aborted }
       self:append(reply.messages, about, function(err)
         local message = err and "The model's reply could not be stored: " .. err.message
         resume(message and errors.new("replyNotStored", message, { reply = reply, cause = err }), { reply = reply })
@@ -166,15 +179,18 @@ Session.call_model = task.wrap(2, function(self, send, options)
   options = options or {}
   local retries =
     { maxAttempts = options.attempts, maxWaitMs = options.max_wait_ms, mayReset = options.on_reset ~= nil }
-  local max_output_tokens
+  local assemble, max_output_tokens = copy(options.assemble), nil
   while true do
-    local prompt = self:assemble(options.assemble)
+    local prompt = self:assemble(assemble)
+    -- A later attempt must not store these again, least of all in the session that follows a reset.
+    assemble.append, assemble.sync = nil, nil
     prompt.maxOutputTokens = max_output_tokens
-    local outcome = self:attempt(send, prompt)
+    local outcome = self:attempt(send, prompt, assemble.model)
     if outcome.reply then
       return outcome.reply
     end
-    local advice = self:context_recover({ error = errors.describe(outcome.failure), retries = retries })
+    local advice =
+      self:context_recover({ error = errors.describe(outcome.failure), model = assemble.model, retries = retries })
     if advice.next.step == "rethrow" then
       error(outcome.failure, 0)
     elseif advice.next.step == "giveUp" then

@@ -8,6 +8,7 @@ from ._prompt import Prompt, Reply
 from ._server import AsyncServer
 from ._session import AsyncSession
 from ._threads import Cancellation
+from ._wrapper import WrapperOptions
 from .errors import (
     BinaryNotFound,
     Cancelled,
@@ -40,6 +41,7 @@ __all__ = [
     "Server",
     "Session",
     "SidecarDied",
+    "WrapperOptions",
     "spawn",
     "spawn_async",
     "types",

@@ -6,15 +6,20 @@ from contextlib import AbstractAsyncContextManager, suppress
 from typing import Any, TypeVar, Unpack, cast
 
 from ._command import SpawnOptions
-from ._connection import STOP_SECONDS, AsyncSummarizer, Connection, Job, release_pipe
+from ._connection import STOP_SECONDS, AsyncSender, AsyncSummarizer, Connection, Job, release_pipe
 from ._server import AsyncServer
 
 T = TypeVar("T")
 
 
-async def spawn_async(*, summarizer: AsyncSummarizer | None = None, **options: Unpack[SpawnOptions]) -> AsyncServer:
+async def spawn_async(
+    *,
+    summarizer: AsyncSummarizer | None = None,
+    summarizer_send: AsyncSender | None = None,
+    **options: Unpack[SpawnOptions],
+) -> AsyncServer:
     """Starts the sidecar for use with asyncio. Cancelling a task cancels the request that it waits for."""
-    server = AsyncServer(Asyncio, summarizer, options)
+    server = AsyncServer(Asyncio, summarizer, summarizer_send, options)
     await server._connect()
     return server
 

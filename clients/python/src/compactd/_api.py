@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Coroutine, Mapping
 from functools import wraps
-from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack
+from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack, cast
 
 from . import types
+from ._bridge import Bridge
 from ._command import Listener, SpawnOptions
 from ._connection import Job
 from ._methods import ServerMethods, SessionMethods
@@ -12,17 +13,26 @@ from ._prompt import Prompt, Reply
 from ._server import AsyncServer
 from ._session import AsyncSession
 from ._threads import Threads, run
+from ._transport import AsyncTransport, Transport, new_client
+from ._wrapper import WrapperOptions
+
+if TYPE_CHECKING:
+    import httpx2
 
 P = ParamSpec("P")
 T = TypeVar("T")
 Inner = TypeVar("Inner", AsyncServer, AsyncSession)
 
 Summarizer = Callable[[types.SummarizerParams, Job], str | types.SummarizerResult]
+Sender = Callable[[types.SummarizerSendParams, Job], types.SummarizerSendResult]
 
 
-def spawn(*, summarizer: Summarizer | None = None, **options: Unpack[SpawnOptions]) -> "Server":
+def spawn(
+    *, summarizer: Summarizer | None = None, summarizer_send: Sender | None = None, **options: Unpack[SpawnOptions]
+) -> "Server":
     """Starts the sidecar. The summariser and the event listeners are called on background threads."""
-    server = AsyncServer(Threads, _as_coroutine(summarizer) if summarizer else None, options)
+    sender = _as_coroutine(summarizer_send) if summarizer_send else None
+    server = AsyncServer(Threads, _as_coroutine(summarizer) if summarizer else None, sender, options)
     run(server._connect())
     return Server(server)
 
@@ -67,6 +77,10 @@ class Session(_Blocking[AsyncSession], SessionMethods):
         """Where the conversation stood when it was opened."""
         return self._inner.opened
 
+    def fork(self, **options: Unpack[types.ForkOptions]) -> "Session":
+        """Returns a new session that starts as this one stood after message `seq`, by default its last."""
+        return Session(run(self._inner.fork(**options)))
+
     def call_model(
         self,
         send: Callable[[Prompt], Reply],
@@ -97,6 +111,22 @@ class Server(_Blocking[AsyncServer], ServerMethods):
     def on_event(self, listener: Listener) -> Callable[[], object]:
         """Passes each `session.event` to the listener, until the returned function is called."""
         return self._inner.on_event(listener)
+
+    def http_client(self, **options: Unpack[WrapperOptions]) -> "httpx2.Client":
+        """Returns an HTTP client for an SDK, which keeps each model call inside its window."""
+        return cast("httpx2.Client", new_client("Client", self.transport(**options)))
+
+    def async_http_client(self, **options: Unpack[WrapperOptions]) -> "httpx2.AsyncClient":
+        """The same for an async SDK. It never blocks the event loop."""
+        return cast("httpx2.AsyncClient", new_client("AsyncClient", self.async_transport(**options)))
+
+    def transport(self, **options: Unpack[WrapperOptions]) -> Any:
+        """The same as a transport, for a `Client` of `httpx2` or `httpx`."""
+        return Transport(self._inner, options)
+
+    def async_transport(self, **options: Unpack[WrapperOptions]) -> Any:
+        """The same as a transport, for an `AsyncClient` of `httpx2` or `httpx`."""
+        return AsyncTransport(Bridge(self._inner), options)
 
     def open(self, **options: Unpack[types.OpenOptions]) -> Session:
         """Creates or resumes a session. `None` unsets a stored field, and leaving it out keeps it."""

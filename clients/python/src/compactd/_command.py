@@ -15,7 +15,7 @@ Listener = Callable[[types.SessionEvent], object]
 class SpawnOptions(TypedDict, total=False):
     #: The binary. By default `COMPACTD`, then the one that this package installed, then `compactd` on `PATH`.
     binary: str | os.PathLike[str]
-    #: The store. By default one in the platform's data folder.
+    #: The store. By default one in the platform's data folder. With `:memory:`, nothing is written to disk.
     db: str | os.PathLike[str]
     #: A JSON5 config file.
     config: str | os.PathLike[str]
@@ -26,7 +26,7 @@ class SpawnOptions(TypedDict, total=False):
 def command(options: SpawnOptions) -> list[str]:
     """Paths are made absolute, so that a respawn finds the same store after the host has changed its folder."""
     paths = {"--db": options.get("db"), "--config": options.get("config")}
-    flags = [f"{flag}={os.path.abspath(path)}" for flag, path in paths.items() if path]
+    flags = [f"{flag}={path if path == ':memory:' else os.path.abspath(path)}" for flag, path in paths.items() if path]
     return [os.path.abspath(_find_binary(options.get("binary"))), "serve", *flags]
 
 

@@ -48,6 +48,9 @@ class Job:
 
 
 AsyncSummarizer = Callable[[types.SummarizerParams, Job], Awaitable[str | types.SummarizerResult]]
+AsyncSender = Callable[[types.SummarizerSendParams, Job], Coroutine[Any, Any, types.SummarizerSendResult]]
+#: Answers one method that the sidecar calls.
+Handler = Callable[[Any, Job], Awaitable[Any]]
 
 
 class Connection(ABC):
@@ -55,9 +58,9 @@ class Connection(ABC):
 
     pid: int
 
-    def __init__(self, summarizer: AsyncSummarizer | None, on_event: Callable[[types.SessionEvent], None]) -> None:
+    def __init__(self, handlers: Mapping[str, Handler], on_event: Callable[[types.SessionEvent], None]) -> None:
         self.is_alive = True
-        self._summarizer = summarizer
+        self._handlers = handlers
         self._on_event = on_event
         self._ids = itertools.count(1)
         self._jobs: dict[str, Job] = {}
@@ -149,18 +152,18 @@ class Connection(ABC):
         elif method == "$/cancelRequest":
             if job := self._jobs.get(message["params"]["id"]):
                 self._cancel_job(job)
-        elif method == "summarizer.complete" and self._summarizer:
+        elif method in self._handlers:
             token = message["params"]["progressToken"]
             job = self._jobs[message["id"]] = Job(lambda: self._notify("$/progress", {"token": token}))
-            self._start_job(job, self._summarize(self._summarizer, message, job))
+            self._start_job(job, self._answer(self._handlers[method], message, job))
         elif "id" in message:
             error = {"code": -32601, "message": f"The host has no method {method}"}
             self._write(_line({"jsonrpc": "2.0", "id": message["id"], "error": error}))
 
-    async def _summarize(self, summarizer: AsyncSummarizer, request: dict[str, Any], job: Job) -> None:
+    async def _answer(self, handler: Handler, request: dict[str, Any], job: Job) -> None:
         envelope = {"jsonrpc": "2.0", "id": request["id"]}
         try:
-            result = await summarizer(request["params"], job)
+            result = await handler(request["params"], job)
             line = _line({**envelope, "result": {"text": result} if isinstance(result, str) else result})
         except Exception as error:
             failure = {"code": -32603, "message": f"{type(error).__name__}: {error}", "data": describe(error)}
@@ -202,6 +205,13 @@ class Runtime(Protocol):
 
     async def shield(self, work: Coroutine[Any, Any, T]) -> T:
         """Runs `work` to its end, even if the caller is cancelled."""
+
+
+def tell(listener: Callable[[T], object], news: T) -> None:
+    try:
+        listener(news)
+    except Exception:
+        log.exception("A listener failed")
 
 
 def _line(message: dict[str, Any]) -> bytes:

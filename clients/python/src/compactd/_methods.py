@@ -19,6 +19,14 @@ class ServerMethods(ABC):
         """Stores an agent's transcript or an export, or what is new in it."""
         return cast("types.ImportResult", self._call("session.import", options))
 
+    def context_fit(self, **options: Unpack[types.FitOptions]) -> types.FitResult:
+        """Takes a whole request, and returns one that fits the window."""
+        return cast("types.FitResult", self._call("context.fit", options))
+
+    def context_route(self, **options: Unpack[types.RouteOptions]) -> types.RouteResult:
+        """Says whether a URL takes requests that can be fitted."""
+        return cast("types.RouteResult", self._call("context.route", options))
+
     def status(self) -> types.StatusResult:
         """Describes a session, or the server."""
         return cast("types.StatusResult", self._call("status", {}))
@@ -34,6 +42,10 @@ class SessionMethods(ABC):
     def rewind(self, **options: Unpack[types.RewindOptions]) -> types.RewindResult:
         """Takes the messages after one out of the view."""
         return cast("types.RewindResult", self._call("session.rewind", options))
+
+    def usage(self, **options: Unpack[types.UsageOptions]) -> types.UsageResult:
+        """Reports the usage of the reply to a fitted request."""
+        return cast("types.UsageResult", self._call("session.usage", options))
 
     def delete(self) -> types.DeleteResult:
         """Deletes a session and all its text."""
@@ -103,6 +115,14 @@ class AsyncServerMethods(ABC):
         """Stores an agent's transcript or an export, or what is new in it."""
         return cast("types.ImportResult", await self._call("session.import", options))
 
+    async def context_fit(self, **options: Unpack[types.FitOptions]) -> types.FitResult:
+        """Takes a whole request, and returns one that fits the window."""
+        return cast("types.FitResult", await self._call("context.fit", options))
+
+    async def context_route(self, **options: Unpack[types.RouteOptions]) -> types.RouteResult:
+        """Says whether a URL takes requests that can be fitted."""
+        return cast("types.RouteResult", await self._call("context.route", options))
+
     async def status(self) -> types.StatusResult:
         """Describes a session, or the server."""
         return cast("types.StatusResult", await self._call("status", {}))
@@ -118,6 +138,10 @@ class AsyncSessionMethods(ABC):
     async def rewind(self, **options: Unpack[types.RewindOptions]) -> types.RewindResult:
         """Takes the messages after one out of the view."""
         return cast("types.RewindResult", await self._call("session.rewind", options))
+
+    async def usage(self, **options: Unpack[types.UsageOptions]) -> types.UsageResult:
+        """Reports the usage of the reply to a fitted request."""
+        return cast("types.UsageResult", await self._call("session.usage", options))
 
     async def delete(self) -> types.DeleteResult:
         """Deletes a session and all its text."""

@@ -3,16 +3,22 @@
 import os
 import uuid
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
-from typing import Any, Self, Unpack
+from typing import TYPE_CHECKING, Any, Self, Unpack, cast
 
 from . import types
 from ._command import Listener, SpawnOptions, command
-from ._connection import START_SECONDS, AsyncSummarizer, Connection, Runtime, log
+from ._connection import START_SECONDS, AsyncSender, AsyncSummarizer, Connection, Handler, Job, Runtime, tell
 from ._methods import AsyncServerMethods
 from ._session import AsyncSession, wire_params
+from ._transport import AsyncTransport, new_client
+from ._wrapper import WrapperOptions
 from .errors import BinaryNotFound, Closed, ProtocolMismatch, SidecarDied
+
+if TYPE_CHECKING:
+    import httpx2
 
 #: A call gives up once this many sidecars have died on it.
 MOST_DEATHS = 3
@@ -21,9 +27,20 @@ MOST_DEATHS = 3
 class AsyncServer(AsyncServerMethods):
     """A sidecar process, which is started again if it dies. Get one from `spawn_async`."""
 
-    def __init__(self, runtime: type[Runtime], summarizer: AsyncSummarizer | None, options: SpawnOptions) -> None:
+    def __init__(
+        self,
+        runtime: type[Runtime],
+        summarizer: AsyncSummarizer | None,
+        sender: AsyncSender | None,
+        options: SpawnOptions,
+    ) -> None:
         self._runtime = runtime()
-        self._summarizer = summarizer
+        self._capabilities = {"summarizer": summarizer is not None, "summarizerSend": sender is not None}
+        self._handlers: dict[str, Handler] = {"summarizer.send": self._send_for_summarizer}
+        if summarizer:
+            self._handlers["summarizer.complete"] = summarizer
+        #: By `summarizerId`. The host's own sender has none, and a wrapper lends one for each call.
+        self._senders: dict[str | None, AsyncSender] = {None: sender} if sender else {}
         self._command = command(options)
         self._env = {**os.environ, **options.get("env", {})}
         self._listeners: dict[object, Listener] = {}
@@ -41,6 +58,14 @@ class AsyncServer(AsyncServerMethods):
         handle = object()
         self._listeners[handle] = listener
         return lambda: self._listeners.pop(handle, None)
+
+    def async_http_client(self, **options: Unpack[WrapperOptions]) -> "httpx2.AsyncClient":
+        """Returns an HTTP client for an async SDK, which keeps each model call inside its window."""
+        return cast("httpx2.AsyncClient", new_client("AsyncClient", self.async_transport(**options)))
+
+    def async_transport(self, **options: Unpack[WrapperOptions]) -> Any:
+        """The same as a transport, for an `AsyncClient` of `httpx2` or `httpx`."""
+        return AsyncTransport(self, options)
 
     async def open(self, **options: Unpack[types.OpenOptions]) -> AsyncSession:
         """Creates or resumes a session. `None` unsets a stored field, and leaving it out keeps it."""
@@ -82,6 +107,27 @@ class AsyncServer(AsyncServerMethods):
     async def _call(self, method: str, options: Mapping[str, Any]) -> Any:
         return await self.request(method, wire_params(options))
 
+    def _notify(self, method: str, params: dict[str, Any]) -> None:
+        """Calls a method without waiting for it, unless that would need a new sidecar."""
+        if connection := self._connection:
+            connection._notify(method, params)
+
+    @contextmanager
+    def _lend(self, sender: AsyncSender) -> Iterator[str]:
+        """Gives a `summarizerId`, under which the sender answers until the block ends."""
+        summarizer_id = os.urandom(8).hex()
+        self._senders[summarizer_id] = sender
+        try:
+            yield summarizer_id
+        finally:
+            del self._senders[summarizer_id]
+
+    async def _send_for_summarizer(self, params: types.SummarizerSendParams, job: Job) -> types.SummarizerSendResult:
+        sender = self._senders.get(params.get("summarizerId"))
+        if sender is None:
+            raise LookupError("The request that lent its model has ended")
+        return await sender(params, job)
+
     async def _connect(self) -> Connection:
         async with self._runtime.lock:
             if self._is_closed:
@@ -91,14 +137,14 @@ class AsyncServer(AsyncServerMethods):
             return self._connection
 
     async def _start(self) -> Connection:
-        connection = self._runtime.connection(self._summarizer, self._emit)
+        connection = self._runtime.connection(self._handlers, self._emit)
         try:
             await connection.start(self._command, self._env)
         except OSError as error:
             raise BinaryNotFound(f"{self._command[0]} cannot be run: {error}") from error
         call_off = self._runtime.call_later(START_SECONDS, connection.kill)
         try:
-            hello = {"clientInfo": {"name": "python"}, "capabilities": {"summarizer": self._summarizer is not None}}
+            hello = {"clientInfo": {"name": "python"}, "capabilities": self._capabilities}
             version = (await connection.request("initialize", hello)).get("protocolVersion")
             if version != types.PROTOCOL_VERSION:
                 ours = types.PROTOCOL_VERSION
@@ -120,7 +166,7 @@ class AsyncServer(AsyncServerMethods):
 
     def _emit(self, event: types.SessionEvent) -> None:
         for listener in list(self._listeners.values()):
-            self._runtime.call_soon(partial(_tell, listener, event))
+            self._runtime.call_soon(partial(tell, listener, event))
 
 
 _servers: weakref.WeakSet[AsyncServer] = weakref.WeakSet()
@@ -135,13 +181,8 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
 
 
-def _tell(listener: Listener, event: types.SessionEvent) -> None:
-    try:
-        listener(event)
-    except Exception:
-        log.exception("An event listener failed")
-
-
 def _is_repeatable(method: str, params: dict[str, Any]) -> bool:
+    if method == "context.assemble" and params.get("append"):
+        return _is_repeatable("session.append", params["append"])
     needs = {"session.append": "key", "session.open": "sessionId"}.get(method)
     return method in types.REPEATABLE and (needs is None or params.get(needs) is not None)

@@ -36,18 +36,15 @@ class AsyncSession(AsyncSessionMethods):
 
     async def append(self, messages: Sequence[Any], **options: Unpack[types.AppendOptions]) -> types.AppendResult:
         """Stores messages, all or none. `usage` is taken to be about this session's last prompt."""
-        params = {"sessionId": self.id, "messages": _listed(messages), **wire_params(options)}
-        if params.get("key") is None:
-            # A counter would give the same keys in a forked child, whose messages would then be taken for repeats.
-            params["key"] = os.urandom(12).hex()
-        if params.get("usage") is not None:
-            params.setdefault("cursor", self._held.cursor)
-        return cast("types.AppendResult", await self._request("session.append", params))
+        params = self._ready_to_append({"messages": messages, **wire_params(options)})
+        return cast("types.AppendResult", await self._request("session.append", {"sessionId": self.id, **params}))
 
     async def assemble(self, **options: Unpack[types.AssembleOptions]) -> Prompt:
-        """Returns the next prompt, after making room if it is needed."""
+        """Returns the next prompt, after making room if it is needed. `append` stores messages first, in one step."""
         base = self._held
         params = {"sessionId": self.id, **wire_params(options), "since": base.cursor}
+        if append := options.get("append"):
+            params["append"] = self._ready_to_append(append)
         delta = await self._request("context.assemble", params)
         messages = base.messages[: delta["keep"]]
         messages += delta["messages"]
@@ -61,7 +58,7 @@ class AsyncSession(AsyncSessionMethods):
 
     async def fit(self, messages: Sequence[Any], usage: Any = None, **options: Unpack[types.AssembleOptions]) -> Prompt:
         """For a host that keeps its own history: takes all of it, and returns a prompt that fits."""
-        await self.sync(messages=_listed(messages), usage=usage)
+        options["sync"] = {"messages": _listed(messages), "usage": usage}
         return await self.assemble(**options)
 
     async def call_model(
@@ -84,9 +81,12 @@ class AsyncSession(AsyncSessionMethods):
             "maxWaitMs": None if max_wait is None else round(max_wait * 1000),
             "mayReset": on_reset is not None,
         }
-        max_output_tokens = None
+        max_output_tokens, model = None, options.get("model")
         while True:
             prompt = await self.assemble(**options)
+            # A later attempt must not store these again, least of all in the session that follows a reset.
+            options.pop("append", None)
+            options.pop("sync", None)
             prompt.max_output_tokens = max_output_tokens
             try:
                 reply = await send(prompt)
@@ -94,7 +94,7 @@ class AsyncSession(AsyncSessionMethods):
             except CompactdError:
                 raise
             except Exception as failure:
-                advice = await self.context_recover(error=describe(failure), retries=retries)
+                advice = await self.context_recover(error=describe(failure), model=model, retries=retries)
                 following = cast("types.Next", advice["next"])
                 if following["step"] == "rethrow":
                     raise
@@ -106,7 +106,7 @@ class AsyncSession(AsyncSessionMethods):
             if following["step"] == "reset" and on_reset:
                 on_reset(await self.reset())
         # The reply is paid for, so it is stored even if the caller has given up.
-        await self._runtime.shield(self._store(reply, prompt))
+        await self._runtime.shield(self._store(reply, prompt, model))
         return reply
 
     async def reset(self, **options: Unpack[types.ResetOptions]) -> types.ResetResult:
@@ -115,11 +115,26 @@ class AsyncSession(AsyncSessionMethods):
         self.id = result["sessionId"]
         return result
 
-    async def _store(self, reply: Reply, prompt: Prompt) -> None:
+    async def fork(self, **options: Unpack[types.ForkOptions]) -> "AsyncSession":
+        """Returns a new session that starts as this one stood after message `seq`, by default its last."""
+        forked: types.ForkResult = await self._call("session.fork", options)
+        opened = await self._request("session.open", {"sessionId": forked["sessionId"]})
+        return AsyncSession(self._request, self._runtime, opened)
+
+    def _ready_to_append(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        params = {**given, "messages": _listed(given["messages"])}
+        if params.get("key") is None:
+            # A counter would give the same keys in a forked child, whose messages would then be taken for repeats.
+            params["key"] = os.urandom(12).hex()
+        if params.get("usage") is not None:
+            params.setdefault("cursor", self._held.cursor)
+        return params
+
+    async def _store(self, reply: Reply, prompt: Prompt, model: str | None) -> None:
         try:
             if messages := _listed(reply.messages):
                 await self.append(
-                    messages, usage=reply.usage, cursor=prompt.cursor, model=reply.model, aborted=reply.aborted
+                    messages, usage=reply.usage, cursor=prompt.cursor, model=reply.model or model, aborted=reply.aborted
                 )
         except Exception as error:
             raise ReplyNotStored(reply, error) from error

@@ -231,6 +231,9 @@ class Threads:
     def __init__(self) -> None:
         self.lock: AbstractAsyncContextManager[object] = _Lock()
         self._listeners = ThreadPoolExecutor(1, "compactd")
+        #: Makes calls for event loops, with threads started on demand. A loop's own pool is too small: calls that wait
+        #: for summaries would fill it, and the summaries need it to look up the provider's address.
+        self.callers = ThreadPoolExecutor(1000, "compactd")
 
     async def sleep(self, seconds: float) -> None:
         if (_scope.get() or Cancellation())._cancelled.wait(seconds):

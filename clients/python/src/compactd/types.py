@@ -18,6 +18,8 @@ REPEATABLE = frozenset(
         "context.list",
         "context.detail",
         "context.map",
+        "context.fit",
+        "context.route",
         "history.get",
         "history.search",
         "history.tools",
@@ -25,6 +27,19 @@ REPEATABLE = frozenset(
         "history.mark",
     ]
 )
+
+
+class Addition(TypedDict):
+    """The params of `session.append`, inside those of another method."""
+
+    messages: Sequence[Any]
+    usage: NotRequired[Any]
+    cursor: NotRequired[str | None]
+    model: NotRequired[str | None]
+    aborted: NotRequired[bool | None]
+    fromHost: NotRequired[bool | None]
+    key: NotRequired[str | None]
+    expectLastSeq: NotRequired[int | None]
 
 
 class AppendResult(TypedDict):
@@ -92,6 +107,15 @@ class Event(TypedDict):
     tokensAfter: NotRequired[int | None]
 
 
+class SyncResult(TypedDict):
+    #: How many messages were already stored.
+    matched: int
+    #: How many stored messages the host no longer has.
+    rewound: int
+    appended: int
+    lastSeq: int
+
+
 class AssembleResult(TypedDict):
     #: Names this prompt, for the next call's `since`.
     cursor: str
@@ -108,6 +132,10 @@ class AssembleResult(TypedDict):
     budget: Budget
     events: list[Event]
     warnings: list[str]
+    #: Present if `append` was given.
+    appended: NotRequired[AppendResult | None]
+    #: Present if `sync` was given.
+    synced: NotRequired[SyncResult | None]
 
 
 Awaiting = Literal["user", "model", "tools"]
@@ -228,6 +256,7 @@ ErrorKind = Literal[
     "summarizerFailed",
     "tooLarge",
     "storeFailed",
+    "providerRefused",
 ]
 
 
@@ -243,6 +272,30 @@ class ExportResult(TypedDict):
 FailureCause = Literal[
     "inputTooLarge", "authentication", "rateLimit", "noProgress", "audit", "notConfigured", "provider"
 ]
+
+
+class FitResult(TypedDict):
+    #: The body to send.
+    request: NotRequired[Any]
+    #: HTTP headers to set on the request.
+    headers: dict[str, str]
+    #: Absent, like `budget`, if the request could not be counted.
+    tokens: NotRequired[Tokens | None]
+    budget: NotRequired[Budget | None]
+    events: list[Event]
+    warnings: list[str]
+    #: Present, like `cursor`, if the conversation is stored.
+    sessionId: NotRequired[str | None]
+    #: Names this prompt, for `session.usage`.
+    cursor: NotRequired[str | None]
+
+
+class ForkResult(TypedDict):
+    #: The branch.
+    sessionId: str
+    lastSeq: int
+
+
 #: The shape of a session's messages.
 Format = Literal["openai-chat", "anthropic", "openai-responses", "gemini", "pi", "ai-sdk", "ollama"]
 #: Where a message stands in the view. A `shortened` one was capped or pruned.
@@ -280,6 +333,13 @@ class Hit(TypedDict):
     snippet: str
     #: Where the snippet starts in the message's text, for `history.get`.
     offset: int
+
+
+class HostsList(TypedDict):
+    """The params of `session.sync`, inside those of another method."""
+
+    messages: Sequence[Any]
+    usage: NotRequired[Any]
 
 
 #: Who wrote a transcript. `pi` is also OpenClaw's, `messages` a provider's own, and `request` a request body.
@@ -474,6 +534,13 @@ class RewindResult(TypedDict):
     pending: Pending
 
 
+class RouteResult(TypedDict):
+    """Both fields are absent for a URL that asks no model for a reply."""
+
+    format: NotRequired[Format | None]
+    provider: NotRequired[str | None]
+
+
 class SearchResult(TypedDict):
     #: Best first.
     hits: list[Hit]
@@ -596,20 +663,16 @@ class SummarizerSendResult(TypedDict):
     body: str
 
 
-class SyncResult(TypedDict):
-    #: How many messages were already stored.
-    matched: int
-    #: How many stored messages the host no longer has.
-    rewound: int
-    appended: int
-    lastSeq: int
-
-
 class ToolsResult(TypedDict):
     #: The recall tools, in the shape of the session's format.
     tools: Any
     #: Their names. Pass a call of one of these to `history.call`.
     names: list[str]
+
+
+class UsageResult(TypedDict):
+    #: False if no usage was found, or if the prompt is no longer the session's newest.
+    recorded: bool
 
 
 class OpenOptions(TypedDict):
@@ -672,6 +735,25 @@ class RewindOptions(TypedDict):
     now_ms: NotRequired[int | None]
 
 
+class ForkOptions(TypedDict):
+    #: The last message that the branch shares, or 0 for none. By default the newest.
+    seq: NotRequired[int | None]
+    #: Without one, an id is made.
+    new_session_id: NotRequired[str | None]
+    now_ms: NotRequired[int | None]
+
+
+class UsageOptions(TypedDict):
+    #: The prompt that the reply answers.
+    cursor: str
+    #: The provider's own usage object.
+    usage: NotRequired[Any]
+    #: In place of `usage`, the text of the response or of its stream. Of a long one, the first and last 32 KB are
+    #: enough.
+    response: NotRequired[str | None]
+    now_ms: NotRequired[int | None]
+
+
 class ResetOptions(TypedDict):
     #: Start the new session with a note on the work so far. By default true.
     handoff: NotRequired[bool | None]
@@ -705,6 +787,14 @@ class ExportOptions(TypedDict):
 
 
 class AssembleOptions(TypedDict):
+    #: Messages to store first, as `session.append` would.
+    append: NotRequired[Addition | None]
+    #: The host's whole history, to store first as `session.sync` would. The prompt is then for this very list.
+    sync: NotRequired[HostsList | None]
+    #: Another model than the session's, as `provider/id`, for this call only.
+    model: NotRequired[str | None]
+    #: Another window than the model's usual one, for this call only.
+    context_window: NotRequired[int | None]
     #: The cursor of the prompt that the host holds, to get only what is new.
     since: NotRequired[str | None]
     #: Messages that are counted and placed last, for this call only.
@@ -714,6 +804,39 @@ class AssembleOptions(TypedDict):
     #: A summary that takes longer than this many milliseconds has timed out.
     deadline_ms: NotRequired[int | None]
     now_ms: NotRequired[int | None]
+
+
+class FitOptions(TypedDict):
+    #: The body as the provider's SDK would send it, or a string that holds its text.
+    request: Any
+    #: Needed unless `url` is given.
+    format: NotRequired[Format | None]
+    #: `provider/id`. Needed unless `url` is given.
+    model: NotRequired[str | None]
+    #: Where the request goes, without a query or credentials. With the body, it tells the format and the model.
+    url: NotRequired[str | None]
+    #: The provider behind `url`, if its host name does not show it.
+    provider: NotRequired[str | None]
+    #: A tenant or a user. A conversation is found only among those of its own scope.
+    scope: NotRequired[str | None]
+    #: The model's window in tokens. Needed for a model that neither the catalogue nor the config knows.
+    context_window: NotRequired[int | None]
+    #: Overrides of the config's `agents.defaults`.
+    settings: NotRequired[Any]
+    #: The request's `anthropic-beta` header, if it has one. Pass no other.
+    headers: NotRequired[dict[str, str] | None]
+    #: The provider has refused what the last call returned for this same body.
+    error: NotRequired[ProviderError | None]
+    #: Return `request` as a string, and leave it out if the body is unchanged.
+    as_text: NotRequired[bool | None]
+    #: Lends the request's own model as the summariser for this call. It comes back in `summarizer.send`.
+    summarizer_id: NotRequired[str | None]
+    now_ms: NotRequired[int | None]
+
+
+class RouteOptions(TypedDict):
+    #: Without a query or credentials.
+    url: str
 
 
 class RecoverOptions(TypedDict):
