@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 import features
+import hook
 import methods
 import peers
 import scale
@@ -25,6 +26,7 @@ SECTIONS = {
     "digest": features.digest,
     "indexing": features.indexing,
     "import": features.large_import,
+    "hook": hook.run,
     "clients": features.clients,
     "wrappers": wrappers.run,
 }

@@ -4,6 +4,7 @@ mod app;
 mod config;
 mod context;
 mod history;
+mod hook;
 mod log;
 mod replay;
 mod room;
@@ -72,6 +73,7 @@ enum Command {
         #[arg(long, value_name = "ID")]
         session: Option<String>,
     },
+    Hook(hook::Hook),
     Replay(replay::Replay),
     #[command(flatten)]
     OnStore(StoreCommand),
@@ -122,6 +124,7 @@ fn run(command: Command, options: &Options) -> Outcome<ExitCode> {
         Command::Mcp { session } => {
             block_on(async { Ok(mcp::serve(options.store_path()?, options.load_config()?, session).await?) })
         }
+        Command::Hook(command) => command.run(options),
         Command::OnStore(command) => {
             let app = App::new(options.store_path()?, options.load_config()?, options.json);
             block_on(async {

@@ -49,6 +49,8 @@ pub fn build(context: &Context, meter: &Meter, plan: &Plan, origin: Origin) -> C
     let rests_on = relied_on.chain(previous.map(|previous| previous.rests_on)).max().unwrap_or(0);
 
     let worthwhile = previous.map_or(0, |previous| previous.summary_tokens) + plan.removed(context).text / 2;
+    // The ledger of an agent's own compaction is in no prompt, so there is no reason to squeeze it.
+    let worthwhile = if origin.reason == Some(Reason::Recorded) { u64::MAX } else { worthwhile };
     let allowance = Allowance {
         spare: plan.allowance.spare.min(worthwhile / 2),
         ..plan.allowance.with_ledger_of(worthwhile.max(LEAST_LEDGER_TOKENS))

@@ -24,7 +24,8 @@ pub fn extend(context: &Context, groups: &[Group]) -> Ledger {
     let first_read = replies.map(Group::first_seq).nth(MOST_REPLIES).unwrap_or(0);
     let leading = &context.groups()[..context.leading_groups()];
     let first_spoken = leading.last().map_or(0, |group| group.first_seq() + 1);
-    for group in groups.iter().filter(|group| group.first_seq() >= first_spoken && !group.carries_state()) {
+    let new_groups = groups.iter().filter(|group| !group.is_repetition());
+    for group in new_groups.filter(|group| group.first_seq() >= first_spoken && !group.carries_state()) {
         if group.first_seq() > first_read {
             writer.add_work(group);
         }
@@ -56,7 +57,9 @@ impl<'a> Writer<'a> {
 
     /// Adds what the assistant said and did.
     fn add_work(&mut self, group: &'a Group) {
-        for message in group.lead.iter().filter(|message| message.role() == Role::Assistant) {
+        for message in
+            group.lead.iter().filter(|message| message.role() == Role::Assistant && !message.facts.is_repetition)
+        {
             let is_answer = group.ends_turn() && !message.parsed.interim;
             self.add(message, if is_answer { Voice::Answer } else { Voice::Remark }, message.parsed.words());
         }

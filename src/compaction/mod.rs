@@ -10,6 +10,7 @@ mod digest;
 pub mod economy;
 pub mod index;
 mod ledger;
+pub mod notes;
 pub mod quoting;
 mod ranking;
 

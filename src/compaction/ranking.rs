@@ -28,7 +28,8 @@ pub fn rank(carried: Vec<Identifier>, groups: &[Group]) -> Vec<Identifier> {
     let fade = |age: usize| 0.5_f32.powf(age as f32 / HALF_LIFE_GROUPS);
     let mut scores: FxHashMap<String, f32> =
         carried.into_iter().map(|Identifier(text, score)| (text, score * fade(groups.len()))).collect();
-    for (age, group) in groups.iter().rev().enumerate().take(GROUPS_SCANNED) {
+    for (age, group) in groups.iter().rev().enumerate().take(GROUPS_SCANNED).filter(|(_, group)| !group.is_repetition())
+    {
         let results = group
             .calls
             .iter()

@@ -87,6 +87,10 @@ impl Group {
         self.lead[0].parsed.carries_state
     }
 
+    pub fn is_repetition(&self) -> bool {
+        self.lead.iter().all(|message| message.facts.is_repetition)
+    }
+
     pub fn first_seq(&self) -> Seq {
         self.lead[0].seq
     }

@@ -32,6 +32,9 @@ pub struct ReplyFacts {
     /// It is in the user's role, but the host wrote it.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub from_host: bool,
+    /// It only repeats earlier messages: it is an agent's summary of them, our notes on them, or a copy of one.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_repetition: bool,
     /// What its reasoning was billed as, which the visible text does not show.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reasoning_tokens: Option<u64>,

@@ -39,7 +39,9 @@ impl Caller {
 }
 
 fn named_by_codex(meta: &JsonObject) -> Option<String> {
-    meta.get("x-codex-turn-metadata")?["session_id"].as_str().map(str::to_owned)
+    let turn = meta.get("x-codex-turn-metadata")?;
+    // A subagent shares the session's id, but has a thread and a log of its own.
+    turn["thread_id"].as_str().or(turn["session_id"].as_str()).map(str::to_owned)
 }
 
 /// Claude Code sets the variable once, when it starts this server. With `claude --continue` that is before it has

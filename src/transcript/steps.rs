@@ -53,7 +53,7 @@ pub struct Turn {
     /// The model that wrote the reply, as `provider/id`, and the window that the agent gave it.
     pub model: Option<String>,
     pub context_window: Option<u64>,
-    /// What an export knows about its message.
+    /// What the log knows about its message.
     pub facts: ReplyFacts,
 }
 

@@ -71,6 +71,9 @@ fn the_flag_names_the_session_before_codex_does_and_codex_before_claude_code() {
     assert!(
         call_with(&mut connect(&folder, &["--session", "mine"], None), get("theirs")).unwrap().contains("mine-4711")
     );
+    let mut from_subagent = get("theirs");
+    from_subagent["_meta"]["x-codex-turn-metadata"]["thread_id"] = "mine".into();
+    assert!(call_with(&mut connect(&folder, &[], None), from_subagent).unwrap().contains("mine-4711"));
     assert!(call(&mut connect(&folder, &[], None), "context_report", json!({})).unwrap_err().contains("--session"));
     // The command line takes the start of an id for the whole. Here that could be somebody else's session.
     assert!(

@@ -1,6 +1,7 @@
 import { AsyncResource } from "node:async_hooks";
 import { type Server, spawn, type SpawnOptions, type Summarizer } from "compactd";
 import type { Llm } from "./host.js";
+import { asSummary } from "./pi-format.js";
 
 /** The one sidecar that all of a gateway's turns share. */
 export class Backend {
@@ -46,8 +47,7 @@ export class Backend {
     const summarizer = AsyncResource.bind<Summarizer, unknown>(async ({ system, prompt, maxTokens }, { signal }) => {
       const messages = [{ role: "user" as const, content: prompt }];
       const { text, stopReason } = await llm.complete({ systemPrompt: system, messages, maxTokens, model, signal });
-      if (stopReason === "error" || stopReason === "aborted") throw new Error(`The model stopped with: ${stopReason}`);
-      return { text, stopReason: stopReason === "length" ? "length" : "stop" };
+      return asSummary(text, stopReason);
     });
     this.#summarizers.set(sessionId, summarizer);
     try {

@@ -13,6 +13,7 @@ import type {
   SessionParams,
 } from "./host.js";
 import { isIncognito } from "./host.js";
+import { withoutDetails } from "./pi-format.js";
 import { openingJob, Turn } from "./turn.js";
 
 /** OpenClaw makes an engine for each turn or command. Its transcript stays the truth, and the store follows it. */
@@ -134,9 +135,4 @@ function settings({ enabled, mode, keepRecentTokens, timeoutSeconds, identifierP
     contextPruning: { mode: "off" },
     cache: "off",
   };
-}
-
-/** A tool result's `details` are for OpenClaw's interface, and never for a model. */
-function withoutDetails(message: Message): object {
-  return message.role === "toolResult" ? { ...message, details: undefined } : message;
 }

@@ -1,10 +1,8 @@
 // The part of OpenClaw's plugin interface that this plugin uses. real-host/run checks it against the real package.
 
-export interface Message {
-  role: string;
-  timestamp?: number | string;
-  toolCallId?: string;
-}
+import type { Message } from "./pi-format.js";
+
+export type { Message };
 
 export interface Llm {
   complete(params: {

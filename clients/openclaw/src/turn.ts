@@ -1,4 +1,5 @@
 import type { AssembleParams, Message } from "./host.js";
+import { identity } from "./pi-format.js";
 
 /** What OpenClaw assumes of a model that it does not know. */
 const DEFAULT_WINDOW = 200_000;
@@ -53,9 +54,4 @@ export function openingJob(params: AssembleParams<Message>, knownWindow?: number
 /** A budget near zero would pay for a summary at every step, and free almost nothing. */
 function workable(tokenBudget: number, window: number): number {
   return Math.ceil(Math.max(tokenBudget, window / 8));
-}
-
-/** Survives the copies that OpenClaw makes as it trims a message. */
-function identity({ role, timestamp, toolCallId }: Message): string {
-  return JSON.stringify([role, timestamp, toolCallId]);
 }

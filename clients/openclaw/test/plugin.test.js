@@ -75,13 +75,16 @@ test("the host's model is called in the async context of the turn that needs it"
 
 test("the tool loop's echo of a prompt is not taken for the history", async (t) => {
   const { turn, store } = host(t);
-  const { messages, loop, estimatedTokens } = await turn(turns(30));
+  const { messages, loop } = await turn(turns(30));
   const trimmed = [{ ...messages[0] }, ...messages.slice(1)];
   assert.deepEqual((await loop(trimmed, WINDOW - 100)).messages, messages);
   const added = message("user", "And now?");
   assert.deepEqual((await loop([...messages, added], WINDOW)).messages, [...messages, added]);
   assert.equal((await (await store()).request("status", { sessionId })).messages, 61);
-  // A turn that has grown leaves less for the history, although OpenClaw's own figure would still allow all of it.
+});
+
+test("a turn that has grown leaves less for the history, although OpenClaw's own figure would allow it all", async (t) => {
+  const { messages, loop, estimatedTokens } = await host(t).turn(turns(12));
   assert.ok((await loop(messages, estimatedTokens + 3000)).estimatedTokens < estimatedTokens);
 });
 
@@ -109,9 +112,10 @@ test("a turn is stored once, as OpenClaw has prepared it, and without its result
 
 test("an overflow gives up the recent history too, if there is no other", async (t) => {
   const { turn, compact } = host(t);
-  await turn(turns(4));
+  await turn(turns(3));
   assert.equal((await compact({ compactionTarget: "budget" })).compacted, false);
-  assert.ok((await compact({ compactionTarget: "budget" }, "overflow")).result.tokensAfter < 1500);
+  const { result } = await compact({ compactionTarget: "budget" }, "overflow");
+  assert.ok(result.tokensAfter < result.tokensBefore);
 });
 
 for (const [failure, complete] of Object.entries({

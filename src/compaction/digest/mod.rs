@@ -29,6 +29,8 @@ pub enum Occasion<'a> {
         staying: &'a [Seq],
     },
     Handoff,
+    /// Beside, or in place of, the summary of an agent that compacts by itself.
+    Notes,
 }
 
 /// `visible` is the text that stays in the prompt, or none to leave the identifier index out.
@@ -67,6 +69,10 @@ pub fn write(
     let (opening, next_step) = match occasion {
         Occasion::Compaction { first_kept, .. } => (
             format!("This record replaces the messages before #{first_kept}. Each #number names a stored original."),
+            "Requests still open at this point: carry on with them, unless later messages answer them",
+        ),
+        Occasion::Notes => (
+            super::notes::OPENING.to_owned(),
             "Requests still open at this point: carry on with them, unless later messages answer them",
         ),
         Occasion::Handoff => (

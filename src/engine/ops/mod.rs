@@ -11,6 +11,7 @@ mod fit;
 mod fork;
 mod history;
 mod import;
+mod notes;
 mod open;
 mod prune;
 mod recall;

@@ -21,8 +21,11 @@ pub(super) fn is_from_subagent(line: &Fields) -> bool {
 
 /// Whether the user typed it, as opposed to a tool's result or text that Claude Code adds.
 pub(super) fn is_prompt(line: &Fields, message: &Fields) -> bool {
-    let is_result = |block| Fields::of(block).name("type") == "tool_result";
-    line.name("type") == "user" && !line.flag("isMeta") && !message.list("content").into_iter().any(is_result)
+    line.name("type") == "user" && !line.flag("isMeta") && !has_result(message)
+}
+
+pub(super) fn has_result(message: &Fields) -> bool {
+    message.list("content").into_iter().any(|block| Fields::of(block).name("type") == "tool_result")
 }
 
 pub(super) fn is_synthetic(message: &Fields) -> bool {

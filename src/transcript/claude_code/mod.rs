@@ -42,6 +42,11 @@ pub(super) struct ClaudeCode {
     is_manual_compaction: bool,
     /// Whether the last message named a parent. If so, a prompt without one starts the conversation afresh.
     had_parent: bool,
+    /// The time of the newest message.
+    newest_ms: Option<u64>,
+    /// That time at the last compaction, until a new reply comes. The messages that a plugin keeps through a compaction
+    /// are logged again after it, with new ids but their old times.
+    repeats_until_ms: Option<u64>,
 }
 
 impl ClaudeCode {
@@ -78,6 +83,7 @@ impl Reader for ClaudeCode {
             let metadata = line.object("compactMetadata");
             self.is_manual_compaction = metadata.name("trigger") == "manual";
             self.window.note_compaction(&metadata);
+            self.repeats_until_ms = self.newest_ms.filter(|&newest| Some(newest) < line.time_ms());
         }
         let attachment = line.object("attachment");
         let is_said = lines::is_message(&line) || lines::queued_prompt(&attachment).is_some();
@@ -89,7 +95,7 @@ impl Reader for ClaudeCode {
             _ if is_repeat => output.skip(record.line, "a repeat of an earlier line"),
             _ if is_abandoned => output.skip_taken_back(record.line, ABANDONED),
             _ if !is_said => self.read_attachment(record, &line, &attachment, output),
-            _ if line.flag("isCompactSummary") => self.read_summary(record, &line, output),
+            _ if self.outline.thread().kept.contains_key(&record.index) => self.read_summary(record, &line, output),
             _ if line.name("type") == "assistant" => self.read_reply(record, &line, output),
             _ => self.read_user_message(record, &line, &attachment, output),
         }
@@ -174,7 +180,12 @@ impl ClaudeCode {
         message: Option<&RawValue>,
         output: &mut Output,
     ) -> Option<Turn> {
-        let turn = output.turn(record.line, message, line.time_ms())?;
+        let mut turn = output.turn(record.line, message, line.time_ms())?;
+        turn.facts.is_repetition = turn.time_ms.zip(self.repeats_until_ms).is_some_and(|(time, until)| time <= until);
+        if turn.is_reply && !turn.facts.is_repetition {
+            self.repeats_until_ms = None;
+        }
+        self.newest_ms = turn.time_ms.or(self.newest_ms);
         if let Some(copy) = self.copies.get_mut(&record.index) {
             *copy = turn.messages.first().cloned();
         }

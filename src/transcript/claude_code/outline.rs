@@ -6,8 +6,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::lines::{is_from_subagent, is_message, is_prompt, is_synthetic, model_of};
+use super::lines::{has_result, is_from_subagent, is_message, is_prompt, is_synthetic, model_of};
 use super::window::Window;
+use crate::compaction::notes::is_notes;
 use crate::message::Format;
 use crate::transcript::fields::{Fields, model_name};
 use crate::transcript::records::Record;
@@ -83,6 +84,9 @@ impl Outline {
         }
         let thread = if is_from_subagent(&line) { &mut self.subagents } else { &mut self.main };
         let named_parent = line.text("parentUuid").and_then(|parent| self.tree.find(&parent));
+        // A result that a plugin has kept through a compaction is logged again, but still names its call's old line.
+        let is_result = || line.name("type") == "user" && has_result(&line.object("message"));
+        let named_parent = named_parent.filter(|&parent| !(thread.is_compacted(parent) && is_result()));
         self.tree.add(index, uuid.as_deref(), thread.parent(named_parent));
         thread.last_line = Some(index);
         if is_message(&line) {
@@ -135,6 +139,10 @@ impl Thread {
         copies.flatten().copied().collect()
     }
 
+    fn is_compacted(&self, line: usize) -> bool {
+        self.last_preserved.as_ref().is_some_and(|(preserved, summary)| line < *summary && !preserved.contains(&line))
+    }
+
     /// The line that the next one follows, given the parent that it names.
     fn parent(&self, named: Option<usize>) -> Option<usize> {
         match (named, &self.last_preserved) {
@@ -162,7 +170,9 @@ impl Thread {
                 self.first_window = self.window.tokens;
             }
         }
-        if line.flag("isCompactSummary") {
+        // Claude Code does not mark a summary that a plugin wrote.
+        let is_our_summary = self.boundary.is_some() && message.text("content").is_some_and(|text| is_notes(&text));
+        if line.flag("isCompactSummary") || is_our_summary {
             self.note_summary(index);
         } else if !is_synthetic(message) {
             self.in_prompt.push(index);

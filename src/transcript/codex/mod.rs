@@ -49,6 +49,10 @@ struct Outline {
     turn_starts: Vec<usize>,
     /// The records of the turns that the user rolled back, in order.
     rolled_back: Vec<Range<usize>>,
+    /// The last item and its text, if the assistant said it.
+    last_answer: Option<(usize, String)>,
+    /// The records in which a summary is logged as if the assistant had said it to the user.
+    summaries: Vec<usize>,
 }
 
 impl Codex {
@@ -98,6 +102,7 @@ impl Outline {
         self.note_header(&line);
         self.started_ms = self.started_ms.or_else(|| line.time_ms());
         self.first_window = self.first_window.or_else(|| window_of(&payload));
+        self.note_summary(record.index, &line, &payload);
         match (line.name("type"), payload.name("type")) {
             ("turn_context", _) if self.first_model.is_none() => self.first_model = self.model_of(&payload),
             ("response_item", _) if payload.name("role") == "user" => self.last_user_item = record.index,
@@ -114,6 +119,22 @@ impl Outline {
                 self.start_turn()
             }
             ("event_msg", "thread_rolled_back") => self.roll_back(payload.get("num_turns").unwrap_or(0), record.index),
+            _ => {}
+        }
+    }
+
+    fn note_summary(&mut self, index: usize, line: &Fields, payload: &Fields) {
+        match line.name("type") {
+            "response_item" if payload.name("role") == "assistant" => {
+                let texts = payload.list("content").into_iter().filter_map(|block| Fields::of(block).text("text"));
+                self.last_answer = Some((index, texts.collect()));
+            }
+            "response_item" => self.last_answer = None,
+            "compacted" => {
+                let summary = payload.text("message").unwrap_or_default();
+                let answer = self.last_answer.take().filter(|(_, text)| !text.is_empty() && summary.ends_with(text));
+                self.summaries.extend(answer.map(|(index, _)| index));
+            }
             _ => {}
         }
     }
@@ -204,8 +225,13 @@ impl Codex {
         if !turn.is_reply {
             return output.hold(turn);
         }
-        let turn = Turn { model: self.model.clone(), context_window: self.window, ..turn };
-        if output.ends_with_reply() { output.continue_reply(turn) } else { output.hold(turn) }
+        let mut turn = Turn { model: self.model.clone(), context_window: self.window, ..turn };
+        turn.facts.is_repetition = self.outline.summaries.contains(&record.index);
+        if output.ends_with_reply() && !turn.facts.is_repetition {
+            output.continue_reply(turn)
+        } else {
+            output.hold(turn)
+        }
     }
 
     /// Codex sends this event again whenever the rate limits change. Only a new total means a new request.

@@ -5,6 +5,7 @@ mod agents;
 mod damage;
 mod export;
 mod following;
+mod hook;
 mod kinds;
 mod large;
 mod logs;

@@ -3,12 +3,12 @@
 use super::batches::BYTES_PER_MESSAGE;
 use super::comparison::Rewind;
 use crate::api::{OpenParams, Result};
-use crate::compaction::{self, Origin, Plan};
+use crate::compaction::{self, Origin, Plan, notes};
 use crate::context::{Context, Meter, Rewriting};
 use crate::engine::ops::append::store_messages;
 use crate::engine::ops::{edit, open};
 use crate::engine::session::Session;
-use crate::log::{Compaction, Decision, Ledger, Message, Narrative, Reason, RewriteCause, SummarySource, Trigger};
+use crate::log::{Compaction, Decision, Ledger, Message, Narrative, Reason, RewriteCause, Trigger};
 use crate::policy;
 use crate::policy::replies::AboutReply;
 use crate::tokens::{self, Usage};
@@ -133,7 +133,11 @@ pub(super) fn update_setup(session: &mut Session, params: &OpenParams) -> Result
     if open::updated(setup.clone(), params)? == *setup { Ok(()) } else { open::change_setup(session, params) }
 }
 
-fn store_turn(session: &mut Session, turn: Turn, messages: Vec<Message>) -> Result<()> {
+fn store_turn(session: &mut Session, turn: Turn, mut messages: Vec<Message>) -> Result<()> {
+    for message in &mut messages {
+        let holds_notes = !turn.is_reply && notes::is_notes(&message.parsed.words());
+        message.facts.is_repetition = turn.facts.is_repetition || holds_notes;
+    }
     let (setup, model, context_window) = (&session.context.fixed.setup, turn.model, turn.context_window);
     if model.as_ref().is_some_and(|model| *model != setup.model)
         || context_window.is_some_and(|window| Some(window) != setup.context_window)
@@ -149,7 +153,7 @@ fn store_turn(session: &mut Session, turn: Turn, messages: Vec<Message>) -> Resu
     store_messages(session, messages, AboutReply { usage, prompt, recorded: true, ..AboutReply::default() }).map(drop)
 }
 
-fn store_compaction(session: &mut Session, recorded: RecordedCompaction, replacement: Vec<Message>) -> Result<()> {
+fn store_compaction(session: &mut Session, recorded: RecordedCompaction, mut replacement: Vec<Message>) -> Result<()> {
     let (context, (meter, budget)) = (&*session.context, session.measures());
     let staying = context.messages.iter().rev().take(recorded.keep as usize).next_back();
     let first_kept = staying.map_or(context.head.last_seq + 1, |message| message.seq);
@@ -158,7 +162,9 @@ fn store_compaction(session: &mut Session, recorded: RecordedCompaction, replace
     let RecordedCompaction { trigger, is_reset, summary, .. } = recorded;
     let narrative =
         Narrative { text: summary.clone(), from: context.first_kept(), through: plan.first_kept - 1, last_read: 0 };
-    let written = (!summary.is_empty()).then(|| (narrative, "the recorded agent".to_owned()));
+    // Our notes are made from the ledger, so as a narrative they would only say it twice.
+    let written =
+        (!summary.is_empty() && !notes::is_notes(&summary)).then(|| (narrative, "the recorded agent".to_owned()));
     let reason = Some(if is_reset { Reason::RecordedReset } else { Reason::Recorded });
     // The agent's prompt did not have our ledger, but our own next summary will build on it.
     let mut compaction = compaction::build(context, &meter, &plan, Origin { trigger, reason, written });
@@ -167,7 +173,7 @@ fn store_compaction(session: &mut Session, recorded: RecordedCompaction, replace
     }
     if !replacement.is_empty() {
         compaction = Compaction { kept: Vec::new(), ..compaction.with_summary(String::new()) };
-    } else if is_reset || compaction.source == SummarySource::Model {
+    } else if is_reset || !summary.is_empty() {
         compaction = compaction.with_summary(summary);
     }
     let replacement_size = tokens::Size::of_text(replacement.iter().flat_map(|message| &message.tokens).sum());
@@ -175,6 +181,7 @@ fn store_compaction(session: &mut Session, recorded: RecordedCompaction, replace
     if replacement.is_empty() {
         return Ok(());
     }
+    replacement.iter_mut().for_each(|message| message.facts.is_repetition = true);
     store_messages(session, replacement, AboutReply { recorded: true, ..AboutReply::default() }).map(drop)
 }
 
