@@ -122,6 +122,7 @@ test("pi goes on by itself, and says so once", async (t) => {
   for (const [fault, cause] of [
     ["breakStore", "not a database"],
     ["removeCompactd", "was not found"],
+    ["hangCompactd", "did not answer"],
   ]) {
     await t.test(`after ${fault}`, async () => {
       machine[fault]();

@@ -101,7 +101,11 @@ export class Connection {
   async close(): Promise<void> {
     this.#summaries.cancelAll();
     this.#child.stdin.end();
-    const timer = setTimeout(() => this.#child.kill("SIGKILL"), EXIT_TIMEOUT_MS);
+    const timer = setTimeout(() => {
+      // With the timer gone, Node would otherwise exit before the caller has learned that the process is dead.
+      this.#child.ref();
+      this.#child.kill("SIGKILL");
+    }, EXIT_TIMEOUT_MS);
     await this.#ended;
     clearTimeout(timer);
   }
