@@ -2,7 +2,7 @@
 
 import asyncio
 import concurrent.futures
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import Any, cast
 
 from . import types
@@ -38,7 +38,8 @@ class Bridge:
             raise
 
     def _notify(self, method: str, params: dict[str, Any]) -> None:
-        self._threads.submit(self._server._notify, method, params)
+        with suppress(RuntimeError):  # The interpreter is shutting down.
+            self._threads.submit(self._server._notify, method, params)
 
     def _lend(self, sender: AsyncSender) -> AbstractContextManager[str]:
         loop = asyncio.get_running_loop()

@@ -99,7 +99,7 @@ class AsyncSession(AsyncSessionMethods):
                 if following["step"] == "rethrow":
                     raise
                 if following["step"] == "giveUp":
-                    raise ModelCallFailed(advice, following.get("reason") or advice["text"], failure) from failure
+                    raise ModelCallFailed(advice, failure) from failure
             retries["state"] = following["state"]
             max_output_tokens = advice.get("maxOutputTokens", max_output_tokens)
             await self._runtime.sleep(following["waitMs"] / 1000)

@@ -52,7 +52,9 @@ class RpcError(CompactdError):
 class ModelCallFailed(CompactdError):
     """A model call failed, and trying again will not help. `__cause__` is the last error that it raised."""
 
-    def __init__(self, advice: types.RecoverResult, reason: str, cause: Exception) -> None:
+    def __init__(self, advice: types.RecoverResult, cause: Exception) -> None:
+        following = advice.get("next")
+        reason = (following and following.get("reason")) or advice["text"]
         super().__init__(f"{cause}\n{reason}")
         self.advice = advice
 
