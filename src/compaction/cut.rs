@@ -82,7 +82,8 @@ impl Plan {
     fn new(context: &Context, meter: &Meter, threshold: u64, keep_recent: Option<u64>, source: SummarySource) -> Plan {
         let settings = &context.fixed.settings;
         let room = threshold.saturating_sub(meter.irreducible(context));
-        let allowance = Allowance::within(room, threshold, context, meter);
+        let allowance =
+            Allowance::within(room.min(room_beside_newest(context, meter, room)), threshold, context, meter);
         let carried = context.compaction().and_then(|compaction| compaction.narrative.as_ref());
         let narrative = if source == SummarySource::Model {
             allowance.narrative
@@ -169,6 +170,14 @@ impl Plan {
     pub fn removes_nothing(&self, context: &Context) -> bool {
         self.removed(context) == Size::default()
     }
+}
+
+/// The room that a summary's shares are taken from, if it has to leave the user's long newest message whole. The shares add
+/// up to less than the room. A message that is too large in any case gets no such care.
+fn room_beside_newest(context: &Context, meter: &Meter, room: u64) -> u64 {
+    let newest = context.groups().iter().enumerate().next_back().filter(|(_, group)| group.role() == Role::User);
+    let tokens = newest.map_or(0, |(group, _)| meter.of(context.group_size(group)));
+    if tokens > room / 2 { room.checked_sub(tokens + 2 * FRAME_TOKENS).unwrap_or(room) } else { room }
 }
 
 /// The tokens of the requests that a summary may have to hold whole.

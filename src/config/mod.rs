@@ -53,6 +53,8 @@ pub struct StoreConfig {
     pub durability: Durability,
     /// Let an agent that uses `compactd mcp` list and read every stored session, and not only its own.
     pub mcp_reads_all_sessions: bool,
+    /// A `redis://` or `rediss://` URL, at which replicas share what `context.fit` has decided. It may hold `${NAME}`.
+    pub shared: Option<providers::Secret>,
 }
 
 /// What an acknowledged message survives: a `power` cut, or only a crash of the `process`, which is faster.

@@ -42,6 +42,12 @@ pub fn follow(store: &Transaction, key: SessionKey, theirs: &[&RawValue], mut re
 #[derive(Default)]
 pub struct CarriedMarks(FxHashMap<ContentHash, Mark>);
 
+impl CarriedMarks {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
 impl Session<'_> {
     /// The content hashes of the prompt's history.
     pub fn output_contents(&self) -> Vec<ContentHash> {

@@ -24,7 +24,7 @@ use tokio_util::task::TaskTracker;
 use crate::api::SessionEvent;
 use crate::config::Config;
 use crate::provider::{ModelClient, Sender};
-use crate::store::Store;
+use crate::store::{SharedStore, Store};
 use crate::summarize;
 
 /// A process that has run this long is taken to stay.
@@ -47,6 +47,8 @@ pub trait Host: Send + Sync {
 
 pub struct Engine {
     store: Store,
+    /// Where replicas share what `context.fit` has decided, if the config names a server.
+    shared: Option<SharedStore>,
     upkeep: background::upkeep::Upkeep,
     config: Config,
     host: Arc<dyn Host>,
@@ -68,6 +70,7 @@ impl Engine {
         Arc::new(Engine {
             upkeep: background::upkeep::Upkeep::new(store.for_housework(), background.clone(), stopping.clone()),
             store,
+            shared: config.store.shared.clone().map(SharedStore::new),
             config,
             host,
             slots: cache::Slots::default(),

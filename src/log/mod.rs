@@ -7,11 +7,13 @@ mod first_ledger;
 mod ledger;
 mod message;
 mod recall;
+mod shared;
 
 pub use decision::*;
 pub use ledger::*;
 pub use message::{Message, ReplyFacts, count_part, read_parts};
 pub use recall::{Passage, Recall};
+pub use shared::SharedView;
 
 /// A message's number in its session, from 1.
 pub type Seq = u64;

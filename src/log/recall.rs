@@ -5,14 +5,14 @@ use serde::{Deserialize, Serialize};
 use super::Seq;
 
 /// It stays in the prompt until the next compaction.
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Recall {
     /// The user's message.
     pub seq: Seq,
     pub passages: Vec<Passage>,
 }
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Passage {
     pub seq: Seq,
     /// With its handle, speaker and date.

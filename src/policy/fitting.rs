@@ -45,3 +45,14 @@ pub fn last_signed(messages: &[Message]) -> Option<usize> {
     let is_signed = |part: &Part| matches!(part.kind, Kind::Reasoning(Seal::Signed(_)));
     messages.iter().rposition(|message| message.parts().iter().any(is_signed))
 }
+
+/// Whether the model would see only a part of the words that the user has just written.
+pub fn cuts_newest(context: &Context) -> bool {
+    let is_cut = |message: &Message| {
+        let is_words = |(index, part): (usize, &Part)| {
+            part.kind == Kind::Text && context.edits.contains_key(&(message.seq, index))
+        };
+        message.parsed.is_request() && message.parts().iter().enumerate().any(is_words)
+    };
+    context.messages.last().is_some_and(|message| is_cut(message))
+}

@@ -16,6 +16,7 @@ pub mod prune;
 pub mod recovery;
 pub mod replies;
 pub mod retries;
+pub mod sharing;
 pub mod shorten;
 
 pub use next_step::{Situation, Step, StepsTaken, next_step};

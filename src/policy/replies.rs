@@ -26,7 +26,7 @@ pub struct AboutReply {
     pub aborted: bool,
     /// When the reply that opens the messages was asked for, if that was before now.
     pub asked_ms: Option<u64>,
-    /// It is from another agent's log, so nothing is capped.
+    /// Another agent or replica made the prompts for these messages, so nothing is capped.
     pub recorded: bool,
 }
 

@@ -52,6 +52,12 @@ impl Transaction<'_> {
         Ok(self.execute(sql, (hash.to_be_bytes(), session.0, signed(seq)))? == 1)
     }
 
+    /// The hashes under which a session that `context.fit` made may have shared something with other replicas.
+    pub fn shared_hashes(&self, session: SessionKey) -> Result<Vec<u128>> {
+        let sql = "SELECT hash FROM prefixes JOIN sessions ON id = session WHERE session = ? AND scope IS NOT NULL";
+        self.all(sql, [session.0], |row| Ok(u128::from_be_bytes(row.get(0)?)))
+    }
+
     /// The session that holds the list with this hash. One that ends there comes first, and then the newest.
     pub fn holder_of(&self, hash: u128, scope: Option<&str>) -> Result<Option<Holder>> {
         // Very many conversations may share an opening, so only the newest few are compared.

@@ -11,6 +11,7 @@ mod journal;
 mod messages;
 mod schema;
 mod sessions;
+mod shared;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -30,6 +31,7 @@ use errors::{damaged, failed, is_busy};
 pub use index::Index;
 pub use messages::{SeqRange, Status, Stored};
 use schema::{BUSY_PAUSE, PATIENCE};
+pub use shared::{Entry, SharedStore, Unreachable};
 
 /// A session's number in the store. It is never used again, so a cache can tell a deleted session from its successor.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]

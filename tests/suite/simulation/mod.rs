@@ -14,10 +14,12 @@ macro_rules! ensure {
     };
 }
 
+mod fitting;
 mod host;
 mod promises;
 mod provider;
 mod record;
+mod replicas;
 mod sidecar;
 
 use serde_json::Value;

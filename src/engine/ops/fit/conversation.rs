@@ -1,8 +1,8 @@
 //! Finds or creates the session that a request belongs to, and stores what is new in the request.
 
-use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
+use super::replicas::Replicas;
 use super::request::Request;
 use crate::api::Result;
 use crate::context::{Landmark, Rewriting};
@@ -36,6 +36,13 @@ pub struct Place {
     /// The last prompt for the common start was this session's.
     is_continued: bool,
     marks: CarriedMarks,
+}
+
+/// A session that holds just the request's messages.
+pub struct Stored<'a> {
+    pub access: Access,
+    pub head: Head,
+    pub replicas: Replicas<'a>,
 }
 
 pub fn find(store: &Transaction, request: &Request) -> Result<Option<Found>> {
@@ -99,13 +106,17 @@ impl Engine {
     }
 
     /// Stores the request's `new` messages and its setup. Returns nothing if another process has taken the place.
-    pub(super) async fn store_at(
-        self: &Arc<Self>,
+    pub(super) async fn store_at<'a>(
+        &'a self,
         place: Place,
-        request: &Request<'_>,
+        request: &'a Request<'_>,
         new: Vec<Message>,
-    ) -> Result<Option<(Access, Head)>> {
+    ) -> Result<Option<Stored<'a>>> {
         let Place { access, common, is_continued, marks } = place;
+        let mut replicas = Replicas::ask(self, &access, request, common.length).await?;
+        if !marks.is_empty() {
+            replicas.leave();
+        }
         let store = |session: &mut Session| {
             if session.context.head.last_seq != common.seq {
                 return Ok(None);
@@ -115,9 +126,10 @@ impl Engine {
                 ensure_setup(session, request.setup.clone())?;
             }
             if !new.is_empty() {
-                add_messages(session, request, new, is_continued)?;
+                add_messages(session, request, new, is_continued, replicas.are_in_touch())?;
                 session.restore_marks(marks, common.seq + 1)?;
             }
+            replicas.adopt(session)?;
             ensure_setup(session, request.setup.clone())?;
             let added = (session.context.head.last_seq - common.seq) as usize;
             let seqs = (1..=session.context.head.last_seq).rev();
@@ -128,26 +140,32 @@ impl Engine {
             session.store.note_use(session.key, session.now_ms)?;
             Ok(Some(session.context.head))
         };
-        Ok(self.write(&access, store).await?.map(|head| (access, head)))
+        Ok(self.write(&access, store).await?.map(|head| Stored { access, head, replicas }))
     }
 }
 
 fn is_worth_branching(session: &Session, request: &Request, common: Landmark) -> Result<bool> {
     let history = request.history();
     // Our summary needs the log that it stands for, and marks have to hold in the branch too.
-    let needs_the_log =
-        history[0].get().contains("<conversation-summary") || !session.store.marks_after(session.key, 0)?.is_empty();
+    let needs_the_log = request.opens_with_summary() || !session.store.marks_after(session.key, 0)?.is_empty();
     let is_reply = |json| read_parts(request.setup.format, json).is_ok_and(|parsed| parsed.role == Role::Assistant);
     let common_bytes = history[..common.length].iter().map(|json| json.get().len()).sum();
     let is_long = session.measures().1.map_or(true, |budget| fitting::is_worth_branching(common_bytes, &budget));
     Ok(needs_the_log || (is_long && history.iter().copied().any(is_reply)))
 }
 
-fn add_messages(session: &mut Session, request: &Request, mut new: Vec<Message>, is_continued: bool) -> Result<()> {
+/// If `is_shared`, other replicas made the prompts that this one has missed, and their decisions are adopted next.
+fn add_messages(
+    session: &mut Session,
+    request: &Request,
+    mut new: Vec<Message>,
+    is_continued: bool,
+    is_shared: bool,
+) -> Result<()> {
     let reply_length = if is_continued { fitting::reply_length(&new) } else { 0 };
     let first_new = request.contents.len() - new.len();
-    let last_unprompted = fitting::last_signed(&new).filter(|&index| index >= reply_length);
-    let rest = new.split_off(reply_length);
+    let last_unprompted = fitting::last_signed(&new).filter(|&index| index >= reply_length && !is_shared);
+    let mut rest = new.split_off(reply_length);
     if !new.is_empty() {
         let about = AboutReply {
             usage: session.last_prompt.filter(|prompt| !prompt.answered).and_then(|prompt| prompt.usage),
@@ -156,6 +174,10 @@ fn add_messages(session: &mut Session, request: &Request, mut new: Vec<Message>,
             ..AboutReply::default()
         };
         store_messages(session, new, about)?;
+    }
+    if let Some(last_reply) = rest.iter().rposition(|message| is_shared && message.role() == Role::Assistant) {
+        let missed = rest.drain(..=last_reply).collect();
+        store_messages(session, missed, AboutReply { recorded: true, ..AboutReply::default() })?;
     }
     if !rest.is_empty() {
         store_messages(session, rest, AboutReply::default())?;

@@ -2,6 +2,8 @@
 
 mod conversation;
 mod output;
+mod refusal;
+mod replicas;
 mod request;
 
 use std::sync::Arc;
@@ -11,8 +13,8 @@ use serde_json::value::{RawValue, to_raw_value};
 use super::append::{QUICK_BYTES, read_usage};
 use super::assemble::lasting_warnings;
 use crate::api::{
-    AssembleParams, Error, ErrorKind, FitParams, FitResult, ProviderError, RecoverAction, Result, RouteParams,
-    RouteResult, UsageParams, UsageResult,
+    AssembleParams, AssembleResult, Error, ErrorKind, FitParams, FitResult, Result, RouteParams, RouteResult,
+    UsageParams, UsageResult,
 };
 use crate::context::{Budget, Context, Cursor, Fixed, Meter};
 use crate::engine::cache::{Access, Lender};
@@ -21,13 +23,14 @@ use crate::engine::{Engine, clock_ms};
 use crate::log::{Head, LiveLog, Message};
 use crate::message::Body;
 use crate::message::json::{mend_surrogates, minify};
-use crate::models::{self, Diagnosis};
-use crate::policy::retries::{self, Source};
-use crate::policy::{Situation, fitting, recovery};
+use crate::models;
+use crate::policy::{Situation, fitting};
 use crate::provider::Route;
 use crate::threads::slow_if;
 use crate::tokens::Usage;
+use conversation::Stored;
 use output::Output;
+use refusal::Refusal;
 use request::{Destination, Request};
 
 /// A result whose `request` is still to be filled in, and the new body if there is one.
@@ -126,8 +129,8 @@ impl Engine {
                     self.store_at(self.new_place(request).await?, request, messages).await?
                 }
             };
-            if let Some((mut access, head)) = stored
-                && let Some(fitted) = self.fit_stored(&mut access, head, request, refusal).await?
+            if let Some(stored) = stored
+                && let Some(fitted) = self.fit_stored(stored, request, refusal).await?
             {
                 return Ok(fitted);
             }
@@ -173,31 +176,28 @@ impl Engine {
     /// Returns nothing if another process has added to the session since it was at `head`.
     async fn fit_stored(
         self: &Arc<Self>,
-        access: &mut Access,
-        head: Head,
+        Stored { mut access, head, mut replicas }: Stored<'_>,
         request: &Request<'_>,
         refusal: Option<&Refusal>,
     ) -> Result<Option<Fitted>> {
+        let access = &mut access;
         let lend = |id: &String| Lender {
             id: id.clone(),
             fields: request.body.fields().map(|(name, json)| (name.to_owned(), minify(json.to_owned()))).collect(),
             marks_messages: request.marks_messages(),
         };
         access.lender = request.params.summarizer_id.as_ref().map(lend);
-        let advice = match refusal {
-            Some(refusal) => Some(self.recover_from(access, refusal).await?),
-            None => None,
-        };
-        let params = self.read(access, |session| assemble_params(session)).await?;
-        let prompt = self.assemble_for(access, &params, None).await?;
+        replicas.claim_if_due(access, refusal.is_some()).await?;
+        let prompt = replicas.with_claim_renewed(self.prompt_after(access, refusal)).await;
+        replicas.publish(access).await?;
+        let mut prompt = prompt?;
+        prompt.warnings.extend(replicas.warning);
         let cursor = Cursor::parse(&prompt.cursor).unwrap_or(Cursor::UNKNOWN);
-        if let Some((refused, advice)) = advice
-            && (refused.chain, refused.length) == (cursor.chain, cursor.length)
-        {
-            return Err(advice);
-        }
         let write = |session: &mut Session| {
             let is_undisturbed = session.context.head.last_seq == head.last_seq && session.context.continues(&cursor);
+            if is_undisturbed && fitting::cuts_newest(session.context) {
+                return Err(newest_is_too_large());
+            }
             let budget = session.meter_and_budget()?.1;
             let output =
                 is_undisturbed.then(|| output::write(request, session.context, &session.output_contents(), &budget));
@@ -220,35 +220,17 @@ impl Engine {
         Ok(Some((result, body)))
     }
 
-    /// Returns the prompt that was refused, and the error to give if the next one turns out to be the same.
-    async fn recover_from(self: &Arc<Self>, access: &Access, refusal: &Refusal) -> Result<(Cursor, Error)> {
-        let refused = self.read(access, |session| Ok(session.context.cursor())).await?;
-        let advice = self.advise(access, &refusal.diagnosis, refusal.limit, None).await?;
-        let error =
-            Error::new(ErrorKind::ProviderRefused, &advice.text).with("class", advice.class).with("advice", &advice);
-        // The output allowance is the host's, so the limit that was just learned has to make the room for it.
-        match advice.action {
-            RecoverAction::Retry | RecoverAction::LowerMaxOutput => Ok((refused, error)),
-            _ => Err(error),
-        }
-    }
-}
-
-/// A provider's error that a change to the prompt may cure.
-struct Refusal {
-    diagnosis: Diagnosis,
-    limit: Option<u64>,
-}
-
-impl Refusal {
-    /// Any other error, such as a wrong key, is no reason to store the conversation.
-    fn read(error: &ProviderError) -> Result<Refusal> {
-        let (diagnosis, source) = retries::diagnose(error);
-        if !recovery::is_about_size(diagnosis.class) && diagnosis.flaw.is_none() {
-            let message = "The provider refused the request for a reason that no change to the prompt can cure.";
-            return Err(Error::new(ErrorKind::ProviderRefused, message).with("class", diagnosis.class));
-        }
-        Ok(Refusal { limit: recovery::stated_limit(&diagnosis).filter(|_| source == Source::Response), diagnosis })
+    /// Assembles the prompt. After a refusal it has to differ from the one that was refused.
+    async fn prompt_after(self: &Arc<Self>, access: &mut Access, refusal: Option<&Refusal>) -> Result<AssembleResult> {
+        let advice = match refusal {
+            Some(refusal) => Some(refusal.cure(self, access).await?),
+            None => None,
+        };
+        let params = self.read(access, |session| assemble_params(session)).await?;
+        let prompt = self.assemble_for(access, &params, None).await?;
+        let is_same =
+            |refused: &Cursor| Cursor::parse(&prompt.cursor).is_some_and(|cursor| cursor.chain == refused.chain);
+        advice.filter(|(refused, _)| is_same(refused)).map_or(Ok(prompt), |(_, error)| Err(error))
     }
 }
 
@@ -272,6 +254,10 @@ fn assemble_params(session: &Session) -> Result<AssembleParams> {
 }
 
 fn threshold_for_newest(context: &Context, meter: &Meter, budget: &Budget) -> Result<u64> {
+    fitting::threshold_for_newest(context, meter, budget).ok_or_else(newest_is_too_large)
+}
+
+fn newest_is_too_large() -> Error {
     let problem = "The user's newest message, with the system prompt and the tools, is too large for the window.";
-    fitting::threshold_for_newest(context, meter, budget).ok_or_else(|| Error::new(ErrorKind::DoesNotFit, problem))
+    Error::new(ErrorKind::DoesNotFit, problem)
 }

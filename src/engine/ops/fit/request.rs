@@ -63,7 +63,12 @@ impl Destination {
         };
         let settings = updated(Setup::new(format, String::new()), &stated)?.settings;
         engine.config.settings(settings.as_ref()).map_err(|problem| Error::invalid_param("settings", problem))?;
-        Ok(Destination { format, route, shape, settings: settings.unwrap_or_else(|| json!({})) })
+        let mut settings = settings.unwrap_or_else(|| json!({}));
+        // Drafts are not shared, so each replica would pay for its own.
+        if engine.shared.is_some() {
+            settings["compaction"]["ahead"] = false.into();
+        }
+        Ok(Destination { format, route, shape, settings })
     }
 }
 
@@ -121,6 +126,11 @@ impl<'a> Request<'a> {
         let mut newest = self.history().iter().rev().take(MESSAGES_WITH_MARKERS);
         self.body.fields().any(|(name, _)| name == "cache_control")
             || newest.any(|json| may_have_cache_marker(json.get()))
+    }
+
+    /// Whether the host has kept a summary of ours in place of its own older messages.
+    pub fn opens_with_summary(&self) -> bool {
+        self.history().first().is_some_and(|first| first.get().contains("<conversation-summary"))
     }
 
     pub fn scope(&self) -> &str {
