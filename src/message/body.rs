@@ -41,10 +41,14 @@ impl<'a> Body<'a> {
         serde_json::from_str(json.get()).map_err(|_| format!("its `{name}` is nested too deeply"))
     }
 
-    /// The first positive number at one of `places`, each a field and a JSON pointer into it.
+    /// The value at a place, which is a field and a JSON pointer into it, unless it is absent or null.
+    pub fn at(&self, (name, pointer): (&str, &str)) -> Option<Value> {
+        self.field(name).ok()??.pointer_mut(pointer).map(Value::take).filter(|value| !value.is_null())
+    }
+
+    /// The first positive number at one of `places`.
     pub fn number(&self, places: &[(&str, &str)]) -> Option<u64> {
-        let at = |(name, pointer): &(&str, &str)| self.field(name).ok()??.pointer(pointer)?.as_u64();
-        places.iter().filter_map(at).find(|&number| number > 0)
+        places.iter().filter_map(|&place| self.at(place)?.as_u64()).find(|&number| number > 0)
     }
 
     /// The body with other messages, and with those of the `added` fields that it does not have.

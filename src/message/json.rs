@@ -43,9 +43,8 @@ pub fn minify(raw: Box<RawValue>) -> Raw {
 }
 
 fn closing_quote(json: &[u8], opening: usize) -> usize {
-    let is_escaped = |at: &usize| json[..*at].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 1;
     let mut quotes = memchr::memchr_iter(b'"', &json[opening + 1..]).map(|offset| opening + 1 + offset);
-    quotes.find(|at| !is_escaped(at)).unwrap_or(json.len())
+    quotes.find(|&at| !is_escaped(json, at)).unwrap_or(json.len())
 }
 
 /// Turns each lone surrogate escape, which JavaScript writes when it cuts an emoji in two, into U+FFFD.
@@ -54,16 +53,12 @@ pub fn mend_surrogates(json: &mut [u8]) {
         let digits = json.get(at..at + 6)?.strip_prefix(b"\\u")?;
         u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok().filter(|unit| (0xD800..0xE000).contains(unit))
     };
-    // Most messages have many escapes, but none of this kind.
-    if memchr::memmem::find(json, b"\\u").is_none() {
-        return;
-    }
-    let mut at = 0;
-    while let Some(offset) = json.get(at..).and_then(|rest| memchr::memchr(b'\\', rest)) {
+    let (finder, mut at) = (memchr::memmem::Finder::new(b"\\u"), 0);
+    while let Some(offset) = json.get(at..).and_then(|rest| finder.find(rest)) {
         at += offset;
         at += match (surrogate_at(json, at), surrogate_at(json, at + 6)) {
-            // Any other escape is skipped whole, so that an escaped backslash does not seem to start one.
             (None, _) => 2,
+            _ if is_escaped(json, at) => 2,
             // A high surrogate and a low one make a valid pair.
             (Some(..0xDC00), Some(0xDC00..)) => 12,
             _ => {
@@ -72,6 +67,10 @@ pub fn mend_surrogates(json: &mut [u8]) {
             }
         };
     }
+}
+
+fn is_escaped(json: &[u8], at: usize) -> bool {
+    json[..at].iter().rev().take_while(|&&byte| byte == b'\\').count() % 2 == 1
 }
 
 /// A string field, or an empty string if there is none.

@@ -15,6 +15,8 @@ use serde_json::value::RawValue;
 use super::errors;
 
 pub const LONGEST_BATCH: usize = 1000;
+/// The id and the method of a wrapper's request lie within this many bytes of its start.
+const FIT_HEADING_BYTES: usize = 128;
 
 pub enum Incoming<'a> {
     /// A request, or a notification if it has no id.
@@ -61,7 +63,11 @@ fn even_if_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<&'d
 pub fn parse(frame: &[u8]) -> Parsed<'_> {
     let refuse = |error| Parsed::Single(Incoming::Invalid { id: Some("null"), error });
     let unparsable = |problem: &dyn std::fmt::Display| {
-        refuse(errors::plain(PARSE_ERROR_CODE, format!("The message is not valid JSON: {problem}")))
+        // A wrapper writes a host's body into its request unchecked, and has to learn which request that has spoilt.
+        let start = &frame[..frame.len().min(FIT_HEADING_BYTES)];
+        let id = id_in_start(start).filter(|_| memchr::memmem::find(start, b"\"context.fit\"").is_some());
+        let error = errors::plain(PARSE_ERROR_CODE, format!("The message is not valid JSON: {problem}"));
+        Parsed::Single(Incoming::Invalid { id: id.or(Some("null")), error })
     };
     let text = match str::from_utf8(frame) {
         Ok(text) => text.trim_ascii(),

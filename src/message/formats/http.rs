@@ -11,8 +11,8 @@ pub struct BodyShape {
     pub output_allowance: &'static [(&'static str, &'static str)],
     /// The place of the window that the request tells the server to load.
     pub window: &'static [(&'static str, &'static str)],
-    /// The fields that name history which the provider holds, and which we therefore cannot see.
-    pub held_history: &'static [&'static str],
+    /// The places that name history which the provider holds, and which we therefore cannot see.
+    pub held_history: &'static [(&'static str, &'static str)],
 }
 
 impl Format {
@@ -26,17 +26,17 @@ impl Format {
             Format::OpenaiResponses => BodyShape {
                 system: &["instructions"],
                 output_allowance: &[("max_output_tokens", "")],
-                held_history: &["previous_response_id", "conversation"],
+                held_history: &[("previous_response_id", ""), ("conversation", "")],
                 ..plain
             },
-            Format::Anthropic => BodyShape { system: &["system"], output_allowance: &[("max_tokens", "")], ..plain },
+            Format::Anthropic => BodyShape { system: &["system"], output_allowance: &[("max_tokens", "")], held_history: &[("thread", "/previous_message_id")], ..plain },
             Format::Gemini => BodyShape {
                 system: &["systemInstruction", "system_instruction"],
                 output_allowance: &[
                     ("generationConfig", "/maxOutputTokens"),
                     ("generation_config", "/max_output_tokens"),
                 ],
-                held_history: &["cachedContent", "cached_content"],
+                held_history: &[("cachedContent", ""), ("cached_content", "")],
                 ..plain
             },
             Format::Ollama => BodyShape {

@@ -183,7 +183,7 @@ impl Engine {
         let access = &mut access;
         let lend = |id: &String| Lender {
             id: id.clone(),
-            fields: request.body.fields().map(|(name, json)| (name.to_owned(), minify(json.to_owned()))).collect(),
+            fields: request.fields_to_lend(),
             marks_messages: request.marks_messages(),
         };
         access.lender = request.params.summarizer_id.as_ref().map(lend);

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::request::{Request, beta_header};
 use crate::context::request::Options;
-use crate::context::{Budget, Context};
+use crate::context::{Budget, Context, Item};
 use crate::message::json::reparse;
 use crate::message::{ContentHash, RequestOptions, copy_cache_markers, may_have_cache_marker};
 
@@ -29,28 +29,40 @@ pub fn write(request: &Request, context: &Context, contents: &[ContentHash], bud
     if contents == request.contents && fields.is_empty() {
         return Output { body: None, headers };
     }
-    let (items, theirs) = (context.history_items(), request.history());
-    let sources = sources(contents, &request.contents);
-    let history = items.iter().zip(&sources).map(|(item, source)| {
-        if let Some(index) = *source {
-            return Cow::Borrowed(theirs[index].get());
-        }
-        // The log ends where the host's list does, so counting back finds the original of a changed message.
-        let from_end = item.seq().map(|seq| (context.head.last_seq - seq) as usize);
-        let original = from_end.and_then(|from_end| theirs.len().checked_sub(from_end + 1));
-        let marked =
-            original.filter(|&index| may_have_cache_marker(theirs[index].get()) && !sources.contains(&Some(index)));
-        let Some(marked) = marked.and_then(|index| serde_json::from_str::<Value>(theirs[index].get()).ok()) else {
-            return Cow::Borrowed(item.json.get());
-        };
-        let mut changed = reparse(&item.json);
-        copy_cache_markers(&marked, &mut changed);
-        Cow::Owned(changed.to_string())
-    });
-    let history: Vec<Cow<str>> = history.collect();
+    let history = history(request, context, contents);
     let opening = request.body.messages[..request.opening].iter().map(|json| json.get());
     let messages: Vec<&str> = opening.chain(history.iter().map(AsRef::as_ref)).collect();
     Output { body: Some(request.body.write(&messages, &fields)), headers }
+}
+
+/// The view's history, in the host's own bytes wherever a message is unchanged.
+fn history<'a>(request: &Request<'a>, context: &'a Context, contents: &[ContentHash]) -> Vec<Cow<'a, str>> {
+    let (items, theirs) = (context.history_items(), request.history());
+    let sources = sources(contents, &request.contents);
+    let marked = |index: usize| {
+        let json = Some(theirs[index].get()).filter(|json| may_have_cache_marker(json))?;
+        serde_json::from_str::<Value>(json).ok()
+    };
+    let with_markers_of = |index: usize, item: &Item| {
+        let (original, mut changed) = (marked(index)?, reparse(&item.json));
+        copy_cache_markers(&original, &mut changed);
+        Some(Cow::Owned(changed.to_string()))
+    };
+    // The log ends where the host's list does, so counting back finds the original of a changed message.
+    let original_of = |item: &Item| theirs.len().checked_sub((context.head.last_seq - item.seq()?) as usize + 1);
+    // A marker on the host's last message means the end of the prompt, so it moves past a result that we have added.
+    let ends_with_ours = items.last().is_some_and(|last| last.seq().is_none()) && sources.last() == Some(&None);
+    let moving = theirs.len().checked_sub(1).filter(|_| ends_with_ours);
+
+    let text_of = |(position, item): (usize, &'a Item)| {
+        let donor = match sources[position] {
+            Some(index) if Some(index) != moving => return Cow::Borrowed(theirs[index].get()),
+            _ if ends_with_ours && position + 1 == items.len() => moving,
+            _ => original_of(item).filter(|&index| Some(index) != moving && !sources.contains(&Some(index))),
+        };
+        donor.and_then(|index| with_markers_of(index, item)).unwrap_or(Cow::Borrowed(item.json.get()))
+    };
+    items.iter().enumerate().map(text_of).collect()
 }
 
 /// For each of our messages, the index of the host's that is the same, if there is one. They are paired from the end.

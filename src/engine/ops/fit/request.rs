@@ -1,5 +1,6 @@
 //! Reads a whole request into a setup and a history.
 
+use indexmap::IndexMap;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
@@ -83,9 +84,9 @@ impl<'a> Request<'a> {
             )
         };
         let body = Body::parse(text, format.dialect().rules().field).map_err(unusable)?;
-        if let Some(field) = shape.held_history.iter().find(|field| body.field(field) != Ok(None)) {
+        if let Some((field, _)) = shape.held_history.iter().find(|&&place| body.at(place).is_some()) {
             let problem =
-                format!("The provider holds this conversation's history (`{field}`), so it cannot be shortened here.");
+                format!("The provider holds this conversation's history (`{field}`), so it cannot be shortened here. Have the SDK send all messages, without `{field}`.");
             return Err(Error::new(ErrorKind::InvalidMessage, problem));
         }
         let model = model_of(params, &body, to).map_err(unusable)?;
@@ -119,6 +120,13 @@ impl<'a> Request<'a> {
 
     pub fn history(&self) -> &[&'a RawValue] {
         &self.body.messages[self.opening..]
+    }
+
+    /// The fields that a request for a summary may copy. It must not join or start a history that the provider holds.
+    pub fn fields_to_lend(&self) -> IndexMap<String, Raw> {
+        let held = self.setup.format.body_shape().map_or(&[][..], |shape| shape.held_history);
+        let fields = self.body.fields().filter(|(name, _)| held.iter().all(|(field, _)| field != name));
+        fields.map(|(name, json)| (name.to_owned(), minify(json.to_owned()))).collect()
     }
 
     /// Whether a cache marker covers the history. One on the request itself stands for its last block.
