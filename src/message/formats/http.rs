@@ -29,7 +29,12 @@ impl Format {
                 held_history: &[("previous_response_id", ""), ("conversation", "")],
                 ..plain
             },
-            Format::Anthropic => BodyShape { system: &["system"], output_allowance: &[("max_tokens", "")], held_history: &[("thread", "/previous_message_id")], ..plain },
+            Format::Anthropic => BodyShape {
+                system: &["system"],
+                output_allowance: &[("max_tokens", "")],
+                held_history: &[("thread", "/previous_message_id")],
+                ..plain
+            },
             Format::Gemini => BodyShape {
                 system: &["systemInstruction", "system_instruction"],
                 output_allowance: &[

@@ -85,8 +85,9 @@ impl<'a> Request<'a> {
         };
         let body = Body::parse(text, format.dialect().rules().field).map_err(unusable)?;
         if let Some((field, _)) = shape.held_history.iter().find(|&&place| body.at(place).is_some()) {
-            let problem =
-                format!("The provider holds this conversation's history (`{field}`), so it cannot be shortened here. Have the SDK send all messages, without `{field}`.");
+            let problem = format!(
+                "The provider holds this conversation's history (`{field}`), so it cannot be shortened here. Have the SDK send all messages, without `{field}`."
+            );
             return Err(Error::new(ErrorKind::InvalidMessage, problem));
         }
         let model = model_of(params, &body, to).map_err(unusable)?;
