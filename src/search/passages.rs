@@ -7,7 +7,7 @@ use crate::api::Result;
 use crate::compaction::authors;
 use crate::compaction::quoting::{defuse, indented};
 use crate::context::Context;
-use crate::log::{Author, Message, Passage, Seq, date_of, day_of};
+use crate::log::{Author, Message, Passage, Seq, day_of};
 use crate::message::Role;
 use crate::text::words::each_word;
 use crate::text::{head, tail};
@@ -24,9 +24,11 @@ const WHOLE_CHARACTERS: usize = 700;
 const SEARCHED_CHARACTERS: usize = 20_000;
 
 /// Nothing is recalled unless some message has this share of the question, by the weight of its terms.
-const LEAST_SHARE_OF_QUESTION: f32 = 0.4;
-/// That match must also weigh this share of a term that only one message has. Common words would match by chance.
-const LEAST_SHARE_OF_UNIQUE_TERM: f32 = 0.6;
+const LEAST_SHARE_OF_QUESTION: f32 = 0.2;
+/// That match must also be worth this many terms that only one message has, since common words match by chance.
+const LEAST_UNIQUE_TERMS: f32 = 0.6;
+/// A question is probably about something new if the history lacks half of its words. It then needs this many.
+const LEAST_UNIQUE_TERMS_IF_NEW: f32 = 1.2;
 /// Other messages come back with the best one if their matches weigh this share of its match.
 const LEAST_SHARE_OF_BEST: f32 = 0.4;
 
@@ -45,10 +47,9 @@ pub fn passages_for(message: &Message, context: &Context, corpus: &impl Corpus, 
         {
             continue;
         }
-        let date = date_of(day_of(source.time_ms)).map(|date| format!(" on {date}")).unwrap_or_default();
-        let text = format!("#{seq} {}{date}: {}", source.role().name(), defuse(&words));
+        let text = format!("#{seq} {}: {}", source.role().name(), defuse(&words));
         let tokens = tokens::count(&text) + 1;
-        passages.push(Passage { seq, text, tokens });
+        passages.push(Passage { seq, day: day_of(source.time_ms), text, tokens });
         taken += tokens;
         if taken > room {
             break;
@@ -70,7 +71,9 @@ fn good_matches(ranking: &Ranking, messages: u64) -> Vec<Seq> {
     let mut candidates: Vec<Seq> = ranking.best(MOST_CANDIDATES).into_iter().map(|(seq, _)| seq).collect();
     let best = candidates.iter().map(|&seq| ranking.matched_weight(seq)).fold(0.0, f32::max);
     let (question, unique_term) = (ranking.weights.iter().sum::<f32>(), (messages as f32).ln());
-    if best < question * LEAST_SHARE_OF_QUESTION || best < unique_term * LEAST_SHARE_OF_UNIQUE_TERM {
+    let is_new_subject = ranking.absent_terms * 2 >= ranking.weights.len();
+    let least_terms = if is_new_subject { LEAST_UNIQUE_TERMS_IF_NEW } else { LEAST_UNIQUE_TERMS };
+    if best < question * LEAST_SHARE_OF_QUESTION || best < unique_term * least_terms {
         return Vec::new();
     }
     candidates.retain(|&seq| ranking.matched_weight(seq) >= best * LEAST_SHARE_OF_BEST);

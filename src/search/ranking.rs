@@ -39,12 +39,21 @@ pub struct Ranking {
     matching: Vec<Posting>,
     /// How much each term tells, in the order added.
     pub weights: Vec<f32>,
+    /// How many of the terms no message has.
+    pub absent_terms: usize,
 }
 
 impl Ranking {
     pub fn new(last_seq: Seq) -> Ranking {
         let zeros = || vec![0.0; last_seq as usize + NEARBY_SHARES.len()];
-        Ranking { own: zeros(), with_nearby: zeros(), offers: zeros(), matching: Vec::new(), weights: Vec::new() }
+        Ranking {
+            own: zeros(),
+            with_nearby: zeros(),
+            offers: zeros(),
+            matching: Vec::new(),
+            weights: Vec::new(),
+            absent_terms: 0,
+        }
     }
 
     /// Adds a term by its postings, which are all of those among so many `messages`. A date is not lent to neighbours.
@@ -69,6 +78,7 @@ impl Ranking {
             self.with_nearby[seq] += std::mem::take(&mut self.offers[seq]);
         }
         self.weights.push(weight);
+        self.absent_terms += usize::from(postings.is_empty());
     }
 
     pub fn is_empty(&self) -> bool {

@@ -17,8 +17,9 @@ pub type Counts = BTreeMap<String, u64>;
 type Action = fn(&mut Host) -> Outcome;
 
 /// With their weights.
-const ACTIONS: [(&str, u32, Action); 18] = [
-    ("ask", 200, Host::ask),
+const ACTIONS: [(&str, u32, Action); 19] = [
+    ("ask", 140, Host::ask),
+    ("ask about the past", 60, Host::ask_about_the_past),
     ("reply", 440, Host::reply),
     ("send", 30, Host::send),
     ("late result", 50, Host::late_result),
@@ -164,6 +165,11 @@ impl Host {
         self.append(vec![message])
     }
 
+    fn ask_about_the_past(&mut self) -> Outcome {
+        let text = self.record.question(&mut self.rng);
+        self.append(vec![self.wire.user(&text)])
+    }
+
     fn send(&mut self) -> Outcome {
         if !self.is_fresh {
             self.assemble_and_check()?;
@@ -221,6 +227,7 @@ impl Host {
             _ => format!("c{number}"),
         };
         let most_words = if self.chance(3) { 1200 } else { 4 };
+        self.record.tool_texts.insert(number);
         let text = format!("to{number}q {}", self.text(most_words));
         Tool::new(&id, self.rng.choice(["read", "edit", "bash"]).unwrap(), &text)
     }
@@ -247,6 +254,7 @@ impl Host {
         let most_words =
             self.rng.choice([12_000, 1500, 1500, 1500].into_iter().chain([80; 26]).collect::<Vec<_>>()).unwrap();
         let tag = call.text.split(' ').next().filter(|_| is_orderly).unwrap_or_default();
+        self.record.tool_texts.insert(self.record.texts.len());
         Tool { text: format!("{tag} {}", self.text(most_words)), image: self.chance(5), ..call.clone() }
     }
 

@@ -49,6 +49,7 @@ impl Host {
         self.check_reasoning(&whole)?;
         let leaked = self.record.hidden().into_iter().filter(|tag| places.contains_key(tag)).min();
         ensure!(leaked.is_none(), "hidden: the prompt has mk{}q", leaked.unwrap());
+        self.check_recalled()?;
         self.check_history(self.unverified)?;
         self.check_handles(&whole)?;
         self.check_requests(&whole)?;
@@ -142,6 +143,17 @@ impl Host {
             if let Some(tag) = signatures.first().filter(|tag| self.wire.0 == "gemini" && !present.contains(tag)) {
                 ensure!(!texts.first().is_some_and(is_live), "valid: Gemini's signature mk{tag}q is gone");
             }
+        }
+        Ok(())
+    }
+
+    fn check_recalled(&mut self) -> Outcome {
+        let prompt = self.prompt.clone();
+        for rest in prompt.text.split("<recalled>").skip(1) {
+            let (passages, _) = rest.split_once("</recalled>").ok_or("recall: the passages are not closed")?;
+            let from_tool = tags(passages, "mk").map(|(tag, _)| tag).find(|tag| self.record.tool_texts.contains(tag));
+            ensure!(from_tool.is_none(), "recall: mk{}q is a call or a result", from_tool.unwrap());
+            self.count("recalled passages in a prompt");
         }
         Ok(())
     }

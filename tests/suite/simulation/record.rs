@@ -1,6 +1,7 @@
 //! The host's own record of the conversation, which the prompts are held against.
 //!
-//! Every text and signature starts with a tag such as `mk12q`, so that it can be followed wherever it turns up.
+//! Every text and signature starts with a tag such as `mk12q`, so that it can be followed wherever it turns up. A text
+//! also has a subject such as `su12q`, by which a later request can ask about it.
 
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
@@ -80,6 +81,8 @@ pub struct Record {
     pub texts: Vec<String>,
     pub signatures: HashMap<usize, Signature>,
     pub requests: HashSet<usize>,
+    /// The texts of calls and results.
+    pub tool_texts: HashSet<usize>,
     /// Open requests that have had to share too little room, and so may be excerpts.
     pub crowded: HashSet<usize>,
     /// The requests that were open at the last reset.
@@ -92,7 +95,7 @@ pub struct Record {
 
 impl Record {
     pub fn text(&mut self, rng: &mut Rng, words: usize) -> String {
-        let mut text = format!("mk{}q", self.texts.len());
+        let mut text = format!("mk{0}q su{0}q", self.texts.len());
         (0..words).for_each(|_| text.extend([" ", WORDS[rng.usize(..WORDS.len())]]));
         self.texts.push(text.clone());
         text
@@ -101,6 +104,15 @@ impl Record {
     pub fn request(&mut self, rng: &mut Rng, words: usize) -> String {
         self.requests.insert(self.texts.len());
         self.text(rng, words)
+    }
+
+    /// A request about the subjects of a few earlier texts, of any kind.
+    pub fn question(&mut self, rng: &mut Rng) -> String {
+        let tag = self.texts.len();
+        let subjects: String = (0..3).map(|_| format!(" su{}q", rng.usize(..=tag))).collect();
+        self.requests.insert(tag);
+        self.texts.push(format!("mk{tag}q fix the{subjects}"));
+        self.texts[tag].clone()
     }
 
     pub fn signature(&mut self, model: Model, made_on: Rc<Prompt>) -> String {
