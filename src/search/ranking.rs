@@ -39,7 +39,7 @@ pub struct Ranking {
     matching: Vec<Posting>,
     /// How much each term tells, in the order added.
     pub weights: Vec<f32>,
-    /// How many of the terms no message has.
+    /// How many of the terms no ranked message has.
     pub absent_terms: usize,
 }
 
@@ -56,10 +56,11 @@ impl Ranking {
         }
     }
 
-    /// Adds a term by its postings, which are all of those among so many `messages`. A date is not lent to neighbours.
-    pub fn add(&mut self, postings: &[Posting], messages: u64, is_lent: bool) {
+    /// Adds a term that `holders` of so many `messages` have, and credits the messages in `postings` with it. If it
+    /// `is_lent`, their neighbours get some credit too.
+    pub fn add(&mut self, postings: &[Posting], holders: usize, messages: u64, is_lent: bool) {
         // BM25's inverse document frequency.
-        let weight = ((messages as f32 + 1.0) / (postings.len() as f32 + 0.5)).ln();
+        let weight = ((messages as f32 + 1.0) / (holders as f32 + 0.5)).ln();
         let nearby = |seq: Seq| {
             let shares = NEARBY_SHARES.into_iter().enumerate().filter(move |&(_, share)| is_lent || share == 1.0);
             shares.filter_map(move |(offset, share)| Some(((seq as usize + offset).checked_sub(2)?, share)))

@@ -60,8 +60,11 @@ pub(super) fn rank(
         for term in terms.chunks(1) {
             let mut postings = postings(corpus, term, share)?;
             let since = postings.get(share - 1).map_or(1, |oldest| oldest.seq);
-            postings.retain(|posting| counts(posting) && hidden.binary_search(&posting.seq).is_err());
-            ranking.add(&postings, last_seq + 1 - since, is_lent);
+            postings.retain(|posting| hidden.binary_search(&posting.seq).is_err());
+            // A word that fills the tools' output is a common one, even where only the dialogue is ranked.
+            let holders = postings.len();
+            postings.retain(&counts);
+            ranking.add(&postings, holders, last_seq + 1 - since, is_lent);
         }
     }
     Ok(ranking)

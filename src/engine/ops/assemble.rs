@@ -136,6 +136,8 @@ impl Engine {
                 Readiness::NeedsRecall => self.recall_for_user(access, &mut assembly).await?,
                 Readiness::NeedsRoom => {
                     let may_try_again = slow(self.make_room(access, &mut assembly)).await?;
+                    // A compaction removes what was recalled, and gives the search more to find.
+                    assembly.has_recalled = false;
                     assembly.rounds_left = if may_try_again { assembly.rounds_left - 1 } else { 0 };
                 }
             }
