@@ -106,7 +106,7 @@ fn programs_text(text: &str) -> Option<(Option<Voice>, &str, &str)> {
     Some((*voice, inside, after))
 }
 
-/// A command's arguments are the user's words. Without any, it is only something that happened.
+/// Reads a slash command. Its arguments are the user's words, and a command without any is only a notice.
 fn slash_command(text: &str) -> Option<((Voice, String), &str)> {
     let (name, rest) = element(text.trim_start_matches([' ', '\t']), "command-name")?;
     let rest = element(rest.trim_start(), "command-message").map_or(rest, |(_, after)| after);

@@ -111,8 +111,8 @@ pub fn handoff(context: &Context, meter: &Meter, threshold: u64) -> Compaction {
         .as_ref()
         .map_or(0, |narrative| tokens::count(&narrative.text).min(whole * 2 / 5).min(usual.narrative));
     let allowance = Allowance { narrative: narrative_share, ..usual.with_ledger_of(whole - narrative_share) };
-    // An agent that takes over has the repository to look names up in, but nowhere to find what was said.
-    let allowance = Allowance { index: allowance.index / 2, ..allowance };
+    // The index is halved, since an agent that takes over can look names up in the repository, but not what was said.
+    let allowance = Allowance { index: allowance.index / 2, index_comes_first: false, ..allowance };
     let nothing_else = visible(context, context.groups().len());
     let summary =
         digest::write(&mut ledger, narrative.as_ref(), allowance, &Occasion::Handoff, nothing_else.as_deref());

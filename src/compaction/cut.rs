@@ -8,12 +8,12 @@ use crate::tokens::{self, Size};
 use super::economy;
 
 const KEEP_RECENT_TOKENS: u64 = 20_000;
-/// The ledger gets this much where that is no more than a quarter of the room, and in a large window a tenth of the threshold.
+/// The ledger gets this many tokens or a tenth of the threshold, whichever is more, but at most a quarter of the room.
 const LEDGER_TOKENS: u64 = 5500;
 /// The share of those tokens that the identifier index may take. It does not grow with the window.
 const INDEX_PERCENT: u64 = 40;
 const NARRATIVE_TOKENS: u64 = 4000;
-/// No model says anything under five headings in less.
+/// A model cannot fill the summary's headings in fewer tokens than this.
 const LEAST_NARRATIVE_TOKENS: u64 = 100;
 /// What the summary's own headings and notices take.
 const FRAME_TOKENS: u64 = 200;
@@ -24,8 +24,10 @@ pub struct Allowance {
     pub ledger: u64,
     /// The part of that which the identifier index may take.
     pub index: u64,
+    /// Whether the index gets all of that, however much dialogue there is.
+    pub index_comes_first: bool,
     pub narrative: u64,
-    /// For the unanswered requests. The newest alone may take twice this.
+    /// The room for the unanswered requests. The newest one alone may take twice this.
     pub requests: u64,
     /// Room that the tail could not use because the next group was too large. The ledger gets it.
     pub spare: u64,
@@ -34,12 +36,14 @@ pub struct Allowance {
 impl Allowance {
     /// The shares of the `room` that is left between the fixed content and the threshold.
     pub fn within(room: u64, threshold: u64, context: &Context, meter: &Meter) -> Allowance {
-        let usual = if economy::is_on(context) { economy::LEDGER_TOKENS } else { LEDGER_TOKENS }.min(room / 4);
-        let grown = if economy::is_on(context) { 0 } else { (threshold / 10).min(room / 4) };
+        let is_economy = economy::is_on(context);
+        let usual = if is_economy { economy::LEDGER_TOKENS } else { LEDGER_TOKENS }.min(room / 4);
+        let grown = if is_economy { 0 } else { (threshold / 10).min(room / 4) };
         let within = |tokens| meter.scale.text_within(tokens);
         Allowance {
             ledger: within(usual.max(grown)),
-            index: within(usual * INDEX_PERCENT / 100),
+            index: within(usual * index_percent(is_economy) / 100),
+            index_comes_first: is_economy,
             narrative: within(NARRATIVE_TOKENS.min(room / 8)),
             requests: within(room / 3),
             spare: 0,
@@ -49,12 +53,16 @@ impl Allowance {
     /// The same with a ledger of at most `tokens`.
     pub fn with_ledger_of(self, tokens: u64) -> Allowance {
         let ledger = self.ledger.min(tokens);
-        Allowance { ledger, index: self.index.min(ledger * INDEX_PERCENT / 100), ..self }
+        Allowance { ledger, index: self.index.min(ledger * index_percent(self.index_comes_first) / 100), ..self }
     }
 
     pub fn holds_a_narrative(&self) -> bool {
         self.narrative >= LEAST_NARRATIVE_TOKENS
     }
+}
+
+fn index_percent(is_economy: bool) -> u64 {
+    if is_economy { economy::INDEX_PERCENT } else { INDEX_PERCENT }
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -113,7 +121,7 @@ impl Plan {
 
     fn keeping(self, context: &Context, meter: &Meter, tail_tokens: u64) -> Plan {
         let (groups, permanent) = (context.groups(), context.permanent_groups());
-        // The model has yet to answer the last group, unless it is the answer.
+        // The last group always stays if the model has yet to answer it.
         let mut cut = groups.len() - usize::from(groups.last().is_some_and(|last| !last.ends_turn()));
         let size = |group: usize| if permanent[group] { Size::default() } else { context.group_size(group) };
         let mut tail: Size = (cut..groups.len()).map(size).sum();
@@ -137,7 +145,8 @@ impl Plan {
         &groups[groups.partition_point(|group| group.first_seq() < context.first_kept())..]
     }
 
-    /// The open requests before the cut that have attachments, as far as they fit. No summary can stand in for those.
+    /// The open requests before the cut that have attachments, as far as they fit. They stay as messages, since a
+    /// summary cannot hold an image.
     pub fn requests_with_media(&self, context: &Context) -> Vec<usize> {
         let groups = context.groups();
         let open = groups.iter().rposition(Group::ends_turn).map_or(0, |answer| answer + 1)..self.cut;

@@ -8,10 +8,12 @@ use crate::config::Preset;
 use crate::context::{Context, Meter};
 use crate::tokens::Size;
 
-/// Larger than usual, since a ledger holds more of what is needed later than a tail of its size.
+/// The ledger is large for so small a prompt, since it holds more of what is needed later than a tail of its size.
 pub const LEDGER_TOKENS: u64 = 6000;
+/// The identifier index gets this share of it, since the tool traffic that names them leaves the prompt so early.
+pub const INDEX_PERCENT: u64 = 55;
 const LEAST_TAIL_TOKENS: u64 = 8000;
-/// What the model has just read, it is about to use.
+/// The newest groups always stay, since the model is about to use what it has just read.
 const PROTECTED_GROUPS: usize = 3;
 const WARM_GROWTH_TOKENS: u64 = 22_000;
 const COLD_GROWTH_TOKENS: u64 = 4000;

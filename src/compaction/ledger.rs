@@ -12,7 +12,7 @@ use crate::log::{
 use crate::message::{Kind, Part, Role};
 use crate::text::{identifiers, secrets};
 
-/// No digest has room for more replies, so of older ones only the user's words among them are read.
+/// No digest has room for more replies than this. Before those, only the user's words are read.
 const MOST_REPLIES: usize = 3000;
 const RESULT_CHARACTERS: usize = 100;
 
@@ -43,7 +43,7 @@ pub fn extend(context: &Context, groups: &[Group]) -> Ledger {
 struct Writer<'a> {
     ledger: Ledger,
     context: &'a Context,
-    /// Only the last one's output is worth reading through.
+    /// The newest test or build. Only its output is searched for failures, once all groups have been added.
     last_check: Option<(Handle, ToolCall<'a>)>,
 }
 
@@ -106,7 +106,7 @@ impl<'a> Writer<'a> {
         if call.has_effect && call.paths.is_empty() {
             self.add(message, Voice::Effect, outcome_line(&call.title(), result, !call.is_delegation()));
         } else if call.has_effect {
-            // That a file was written says it all.
+            // The result of a successful edit says nothing more, so it is not quoted.
             self.add(message, Voice::Edit, outcome_line(&call.title(), result, false));
         }
         if call.is_delegation() && !failed {
@@ -117,7 +117,7 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// A result whose call an earlier compaction has listed as unfinished.
+    /// Adds a result whose call an earlier compaction has listed as unfinished.
     fn add_late_result(&mut self, message: &Message, result: &Part) {
         let id = pairing_key(result);
         let is_its_call = |call: &UnfinishedCall| call.id == id && call.handle.resets_ago == 0;

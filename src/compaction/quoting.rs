@@ -24,7 +24,7 @@ pub fn defuse(text: &str) -> Cow<'_, str> {
 /// A suffix for our tags that none of `texts` has, for text that has to stay word for word.
 pub fn unused_suffix<'a>(texts: impl Iterator<Item = &'a str>) -> String {
     let with_tags: Vec<&str> = texts.filter(|text| OUR_TAGS.is_match(text)).collect();
-    // No text can hold its own hash.
+    // The suffix is a hash of the texts, so none of them can contain it.
     if with_tags.is_empty() {
         String::new()
     } else {

@@ -92,7 +92,7 @@ fn score_part(scores: &mut FxHashMap<String, f32>, message: &Message, part: &Par
     let mut uses: FxHashMap<&str, f32> = FxHashMap::default();
     identifiers::find(&text[..text.floor_char_boundary(SCANNED_BYTES)])
         .for_each(|identifier| *uses.entry(identifier).or_default() += 1.0);
-    // One name among few is the point of its text. One among hundreds is a line in a listing.
+    // A name in a text with few names is likely to matter. One among hundreds is probably a line in a listing.
     let share = weight * recency / (uses.len() as f32).powf(0.3);
     for (identifier, count) in uses {
         let gain = share * (1.0 + count.ln());

@@ -6,7 +6,7 @@ use crate::log::DecisionNo;
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
 pub struct Cursor {
-    /// The last decision that the holder has been told of.
+    /// The last decision that the host with this cursor has been told of.
     pub decision: DecisionNo,
     /// How many messages the prompt has, without ephemeral ones.
     pub length: usize,

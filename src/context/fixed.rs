@@ -42,7 +42,7 @@ pub struct Fixed {
     /// Their `tokens` are o200k's.
     pub files: Vec<FileShare>,
     pub tools: Vec<(String, Size)>,
-    /// All of the above.
+    /// The size of the system prompt, the files and the tools together.
     pub size: Size,
     /// What each deferred tool takes wherever a message loads it.
     pub deferred_tools: FxHashMap<String, Size>,

@@ -19,7 +19,8 @@ pub struct Group {
     pub answers: Vec<Answer>,
     /// The lead's results that answer no call.
     pub orphans: Vec<usize>,
-    /// The lead's results for calls that ran on while the conversation did. They stay where they came.
+    /// The lead's results for calls that kept running while the conversation went on. They are shown where they
+    /// arrived.
     pub late_results: Vec<usize>,
     /// The new ids of such results anywhere in the group, by message and part, if their calls were renamed.
     pub renamed_late_results: Vec<((Seq, usize), String)>,
@@ -58,7 +59,7 @@ impl Call {
         self.part().id_and_name().1
     }
 
-    /// It has no result, although it may have run. A call in an aborted reply never did.
+    /// Whether the call has no result although it may have run. A call in an aborted reply has never run.
     pub fn is_open(&self) -> bool {
         self.result.is_none() && !self.message.is_aborted()
     }
@@ -108,7 +109,7 @@ impl Group {
         self.lead.iter().chain(self.answers.iter().filter(|answer| answer.whole).map(|answer| &answer.message))
     }
 
-    /// Whether it is a whole reply that gives the word back to the user.
+    /// Whether the group is a complete reply that ends the model's turn.
     pub fn ends_turn(&self) -> bool {
         let answers = |message: &Arc<Message>| {
             let says = |part: &Part| {
@@ -129,8 +130,8 @@ pub struct Groups {
     boundary: Seq,
     open: OpenCalls,
     pub links: Links,
-    /// The open calls of the replies that stay before the boundary. Only a result that stays there too, or is `pinned`,
-    /// answers one. Any other may be for a call of the same id or name that the summary has taken in.
+    /// The open calls of the replies that stay in the prompt from before the boundary. Only a result that also stays
+    /// there, or is `pinned`, may answer one. Any other result may belong to a compacted call with the same id or name.
     open_before: OpenCalls,
     pinned: BTreeSet<Seq>,
     /// The ids that a new call may not have.
@@ -280,7 +281,8 @@ impl Groups {
         if usable { None } else { new_ids.find(|id| self.taken.insert(id.clone())) }
     }
 
-    /// The call that a result answers. That of a call that ran on while the conversation did stays where it came.
+    /// Finds the call that a result answers. If that call kept running while the conversation went on, the result is
+    /// shown where it arrived.
     fn take_open_call(&mut self, result: &Part, seq: Seq) -> Option<Position> {
         let group_count = self.list.len();
         let if_open = |at: Position| {

@@ -23,7 +23,7 @@ struct Provider {
     is_answered: bool,
     /// The parts that refer to it.
     users: Vec<Spot>,
-    /// The keys that are provided by those of its users that cannot stay without it.
+    /// The keys provided by the parts that refer to this one and cannot stay without it.
     dependent_keys: Vec<String>,
 }
 
@@ -34,7 +34,8 @@ pub struct Links {
     waiting: IndexMap<String, Waits>,
     /// The newest group with a reference to an item that the provider has stored, which may provide any key.
     newest_reference: Option<usize>,
-    /// Some message has left the prompt. Until then, a missing part is the host's own affair: the provider may hold it.
+    /// Whether any message has left the prompt. Until one has, we did not cause a missing part, and the provider may
+    /// hold it.
     has_gap: bool,
     last_seq: Seq,
 }
@@ -42,9 +43,9 @@ pub struct Links {
 /// What a new message means for the groups.
 #[derive(Default)]
 pub struct Findings {
-    /// The groups that have to stay as long as its own does.
+    /// The groups that have to stay as long as the message's own group does.
     pub needed_groups: Vec<usize>,
-    /// The groups that it answers. Its own has to stay as long as one of those does.
+    /// The groups that the message answers. Its own group has to stay as long as one of those does.
     pub answered_groups: Vec<usize>,
     /// The parts whose other half is missing, in this message or in earlier ones.
     pub broken: Vec<Spot>,

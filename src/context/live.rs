@@ -27,18 +27,18 @@ pub struct Context {
     pub head: Head,
     pub summary: Option<Summary>,
     pub messages: Vec<Arc<Message>>,
-    /// The size of those messages.
+    /// The size of the messages' JSON.
     pub json_bytes: usize,
     pub pinned: BTreeSet<Seq>,
     pub edits: BTreeMap<(Seq, usize), Edit>,
-    /// By the user's message that they come before.
+    /// What was recalled, by the seq of the user's message that it stands before.
     pub recalls: BTreeMap<Seq, Arc<Recall>>,
-    /// Each with its number and the last message before it.
+    /// The rewrites, each with its decision's number and the last message before it.
     pub rewrites: Vec<(DecisionNo, Seq, Rewrite)>,
     /// The last usage report that was believed, and a later one that was not.
     pub trusted: Option<UsageReport>,
     pub doubted: Option<UsageReport>,
-    /// The last message before a run of refusals that made room, and how many there were.
+    /// The last message of a request that the provider kept refusing, and how often room was made for that request.
     pub recoveries: (Seq, u32),
     pub limits: Vec<LearnedLimit>,
     pub since_compaction: SinceCompaction,
@@ -60,7 +60,7 @@ pub struct Summary {
 #[derive(Debug, Clone, Default)]
 pub struct SinceCompaction {
     pub draft: Option<Arc<Draft>>,
-    /// Each with its time.
+    /// The summariser's failures, each with its time.
     pub failures: Vec<(u64, Failure)>,
     pub flush: FlushState,
 }
@@ -287,7 +287,8 @@ impl Context {
     }
 
     fn render_from(&mut self, first: usize) {
-        // The summary follows the system messages that open the conversation, unless one may not open the list.
+        // The summary follows the system messages that open the conversation. It goes before one that the provider
+        // accepts only after a user's turn.
         let first_kept = self.first_kept();
         let may_lead =
             |group: &&Group| !(group.carries_state() && group.lead[0].parsed.placement == Placement::BeforeReply);
@@ -446,7 +447,8 @@ impl Context {
             .count()
     }
 
-    /// For each group before `cut`, whether it has to stay: it is permanent, or a later one depends on it, or may yet.
+    /// For each group before `cut`, whether it has to stay. It does if it is permanent, if a later group depends on it,
+    /// or if its answer may still come.
     pub fn needed_groups(&self, cut: usize) -> Vec<bool> {
         let mut stays = self.permanent_groups();
         stays[cut..].fill(true);

@@ -6,18 +6,18 @@ use crate::log::{Seq, UsageReport, Verdict};
 use crate::message::Kind;
 use crate::tokens::{Calibration, Scale, Size, Usage};
 
-/// Two requests added up come to nearly twice the later one.
+/// If a host reports the sum of two requests, that is nearly twice the size of the later one.
 const SUMMED_RATIO: f64 = 1.7;
-/// No tokenizer in use needs this little for text that o200k counts.
+/// No known tokenizer needs so small a share of the tokens that o200k counts.
 const TRUNCATED_RATIO: f64 = 0.7;
 /// Smaller gaps are noise, whatever their ratio.
 const NOISE_TOKENS: u64 = 256;
 
 #[derive(Debug, Clone, Copy)]
 pub struct Meter {
-    /// For whole messages. It also corrects for how far the calibration was off at the last report.
+    /// The scale for whole messages. It also corrects for how far the calibration was off at the last report.
     pub scale: Scale,
-    /// For what was added since a report.
+    /// The scale for what was added since the last report.
     growth: Scale,
     calibrated: bool,
     /// Fixed content that the provider bills and we are not shown.
@@ -29,7 +29,7 @@ pub struct Meter {
 /// A reply that a usage report came with.
 pub struct BilledReply {
     pub last_seq: Seq,
-    /// Without results, and with only the reasoning that goes back to the model.
+    /// The reply's size without its results, and with only the reasoning that goes back to the model.
     pub size: Size,
 }
 
@@ -161,7 +161,8 @@ impl Meter {
             let added = estimate as i64 - self.growth.tokens(earlier.size) as i64;
             let surplus = billed as i64 - earlier.billed as i64 - added;
             let tolerance = 16 + added.abs() / 3;
-            // A host that adds up the prompts adds up the outputs too, so those cannot excuse a whole prompt.
+            // A host that adds up the prompts adds up the outputs too, so reported output cannot explain a whole extra
+            // prompt.
             let hidden_output = earlier.output.min(earlier.billed / 2) as i64;
             (-tolerance..=tolerance + hidden_output).contains(&surplus)
         })
@@ -169,7 +170,7 @@ impl Meter {
 
     fn learn(&self, context: &Context, anchor: &UsageReport, size: Size, billed: u64, calibration: &mut Calibration) {
         let growth = |now: u64, before: u64| now as f64 - before as f64;
-        // The price of media is a guess of its own, which must not pass for the tokenizer's.
+        // Media are priced by a separate estimate, whose error must not be taken for the tokenizer's.
         if size.text > anchor.size.text && size.framing >= anchor.size.framing && size.media == anchor.size.media {
             let billed = growth(billed, anchor.billed) - growth(size.reasoning, anchor.size.reasoning);
             let (text, framing) = (growth(size.text, anchor.size.text), growth(size.framing, anchor.size.framing));
@@ -177,7 +178,8 @@ impl Meter {
         }
     }
 
-    /// A reply costs as input what it cost as output, which is exact where our scale is not.
+    /// A reply takes as many tokens in the next prompt as it was billed as output. That count is exact, unlike our
+    /// scale.
     fn reply_excess(&self, reply: &BilledReply, usage: Usage) -> i64 {
         let not_replayed = if reply.size.reasoning == 0 { usage.reasoning.unwrap_or(0) } else { 0 };
         let (billed, estimate) = (usage.output.saturating_sub(not_replayed), self.growth.tokens(reply.size));

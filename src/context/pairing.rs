@@ -12,7 +12,8 @@ const GROUPS_SEARCHED_BY_NAME: usize = 64;
 /// Stands for the name in a result that does not give one.
 const ANY_TOOL: &str = "";
 
-/// Where a call is. The greatest is the one to answer next: the first call of the newest group.
+/// The position of a call. The greatest position is the call to answer next, which is the first one of the newest
+/// group.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(super) struct Position {
     pub group: usize,
@@ -31,13 +32,14 @@ impl PartialOrd for Position {
     }
 }
 
-/// The calls that may still be waiting for a result. One that has had it leaves a queue when it comes up there.
+/// The calls that may still be waiting for a result. A call that has been answered is removed from a queue only when it
+/// reaches the front.
 #[derive(Debug, Clone, Default)]
 pub(super) struct OpenCalls {
     by_id: Queues,
     by_name: Queues,
     without_id_by_name: Queues,
-    /// Not queued by name yet. Most sessions never need that.
+    /// The calls that are not queued by name yet. Most sessions never need that queue.
     unsorted: Vec<Position>,
 }
 

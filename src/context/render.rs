@@ -32,7 +32,7 @@ pub struct Item {
     pub json: Raw,
     pub role: Role,
     pub portions: Vec<Portion>,
-    /// The user speaks in it, which ends the reasoning that most models keep.
+    /// Whether the user speaks in it. Most models drop their earlier reasoning at that point.
     pub opens_turn: bool,
     /// It is a reply that was aborted.
     pub is_cut_short: bool,
@@ -243,7 +243,7 @@ impl Renderer<'_> {
             lost_reasoning |= self.loses_reasoning(group, message);
             items.extend(self.message(group, message, treat, lost_reasoning));
         }
-        // Reasoning that leads to nothing is refused.
+        // Providers refuse reasoning that no text or call follows.
         while items.pop_if(|item| item.portions.iter().all(|portion| portion.topic == Topic::Reasoning)).is_some() {}
         items
     }
@@ -468,7 +468,8 @@ impl Renderer<'_> {
             .then(|| name.chars().take(64).map(|c| if is_legal(c) { c } else { '_' }).collect())
     }
 
-    /// `hidden_tokens` is what the message was billed beyond its visible parts. The first hidden part takes it all.
+    /// `hidden_tokens` is what the message was billed beyond its visible parts. All of it is counted for the first
+    /// hidden part.
     fn size_of(&self, message: &Message, index: usize, hidden_tokens: &mut Option<u64>) -> Size {
         let (part, text) = (&message.parts()[index], message.tokens[index]);
         if let Some(edit) = self.edits.get(&(message.seq, index)) {

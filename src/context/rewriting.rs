@@ -17,7 +17,7 @@ pub enum SignedReasoning {
     DropIfBound,
     Drop,
     Keep,
-    /// The provider has refused a signature, so even those go that it usually wants back.
+    /// The provider has refused a signature, so all signed reasoning goes, even that which it usually demands.
     Refused,
 }
 

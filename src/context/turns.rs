@@ -7,7 +7,7 @@ use crate::tokens::Size;
 
 /// Stands where a provider demands the user's turn and the log has none.
 const CONTINUE: &str = "(continue)";
-/// Stands where it demands the model's.
+/// Stands where a provider demands the model's turn and the log has none.
 const NOTED: &str = "(noted)";
 const FILLER_TOKENS: u64 = 4;
 
@@ -26,7 +26,7 @@ pub(super) fn filler_between(fixed: &Fixed, rules: &Rules, previous: Option<&Ite
     match (previous.role, next.role) {
         _ if next.placement == Placement::Anywhere => None,
         (Role::Assistant, Role::Assistant) if must_alternate || previous.is_cut_short => Some(user_filler(fixed)),
-        // The system message is out already, so it is too late to make it the user's.
+        // The system message has been sent already, so it is too late to turn it into a user's message.
         (Role::System, Role::User) if previous.placement == Placement::BeforeReply => Some(assistant_filler(fixed)),
         (Role::Assistant, Role::System) if next.placement == Placement::BeforeReply => Some(user_filler(fixed)),
         (Role::User | Role::Tool, Role::User) if must_alternate => Some(assistant_filler(fixed)),

@@ -21,7 +21,7 @@ pub struct View {
     keeps_old_reasoning: bool,
 }
 
-/// What providers limit beside tokens, and the size that decides whether anything needs a cap.
+/// The totals that providers limit apart from tokens, and the size of the largest output, which decides on a cap.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Load {
     pub bytes: usize,

@@ -237,7 +237,8 @@ pub trait Dialect: Sync {
     /// Makes a provider skip its check of the signatures in a message, where they cannot simply be dropped.
     fn waive_signatures(&self, _message: &mut Value) {}
 
-    /// Mends what the provider would refuse for ever, such as an empty list of calls or arguments that were cut off.
+    /// Mends what would make the provider refuse every later request, such as an empty list of calls or arguments that
+    /// were cut off.
     fn tidy(&self, _message: &mut Value) {}
 
     /// Removes the references that a message has to reasoning that was dropped from its reply.

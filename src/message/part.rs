@@ -125,7 +125,7 @@ pub struct Link {
 pub enum Need {
     /// It is the answer that the earlier part waits for.
     Answer,
-    /// It is no answer, but means nothing without the earlier part.
+    /// The part does not answer the earlier one, but means nothing without it.
     Dependent,
     /// It names the earlier part in this field, and is valid without the field.
     OptionalField(&'static str),
@@ -136,11 +136,11 @@ pub enum Need {
 pub enum Waits {
     #[default]
     ForNothing,
-    /// An answer, without which the provider refuses it once the user has spoken again.
+    /// The part waits for an answer. Once the user has spoken again, the provider refuses the part without one.
     ThisTurn,
     /// An answer that may come at any later time.
     Indefinitely,
-    /// Nothing, since it is a request to the provider that is refused anywhere but at the end of the prompt.
+    /// The part waits for nothing. It is a request to the provider, which accepts it only at the end of the prompt.
     UntilNextMessage,
 }
 
@@ -215,7 +215,8 @@ impl Part {
         }
     }
 
-    /// Whether this is a call that may run on while the conversation does, or a result that says that its call does.
+    /// Whether this is a call that may keep running while the conversation goes on, or a result which says that its
+    /// call still runs.
     pub fn runs_on(&self) -> bool {
         self.link.as_ref().is_some_and(|link| link.waits == Waits::Indefinitely)
     }
@@ -266,7 +267,7 @@ impl Part {
 pub enum Placement {
     #[default]
     ByRole,
-    /// It only sets options. It is nobody's turn, so the messages on its two sides count as neighbours.
+    /// The message only sets options. It is nobody's turn, so the messages before and after it count as neighbours.
     Anywhere,
     /// Only between the user's turn and the model's.
     BeforeReply,
@@ -287,7 +288,8 @@ pub struct Parsed {
     pub untidy: bool,
     /// It has an id that the provider demands, and that ties it to its reply's reasoning. So that reasoning has to stay.
     pub needs_its_reasoning: bool,
-    /// Why it is plainly of another format. Only a new message is refused for that, never one that is stored.
+    /// Why the message seems to be of another format, if it does. A new message is refused for that, and a stored one
+    /// never is.
     pub foreign: Option<String>,
 }
 

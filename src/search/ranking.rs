@@ -14,7 +14,8 @@ const REACH: usize = 8;
 /// What such a match in the next message is worth, and how that fades with each further one.
 const SUBJECT_SHARE: f32 = 0.25;
 const FADING: f32 = 0.8;
-/// The first few hits show different places: each better one within reach leaves this much of a message's score.
+/// The first few hits should show different places. So each better hit within reach multiplies a message's score by
+/// this.
 const CROWDED_SHARE: f32 = 0.6;
 const SPREAD_HITS: usize = 5;
 /// A match in a message of this many words counts half. A huge one holds most words by chance.
@@ -30,14 +31,15 @@ pub struct Posting {
 }
 
 pub struct Ranking {
-    /// By seq, what each message's own terms are worth, and what they are worth with those that it borrows.
+    /// By seq, what each message's own terms are worth, and what they are worth with the credit from its neighbours.
     own: Vec<f32>,
     with_nearby: Vec<f32>,
-    /// By seq, the best that the term in hand offers. It is all zeros between two terms.
+    /// Scratch space for `add`: by seq, the most credit that the current term gives a message. It is all zeros between
+    /// calls.
     offers: Vec<f32>,
     /// The messages that have any term.
     matching: Vec<Posting>,
-    /// How much each term tells, in the order added.
+    /// The weight of each term, in the order in which they were added. A rarer term weighs more.
     pub weights: Vec<f32>,
     /// How many of the terms no ranked message has.
     pub absent_terms: usize,
@@ -104,7 +106,7 @@ impl Ranking {
 
     /// The best messages with their scores, the newer first among equals.
     pub fn best(&self, limit: usize) -> Vec<(Seq, f32)> {
-        // Positive floats are in the order of their bits.
+        // The scores are compared as bits, which for positive floats gives the same order.
         let mut candidates: Vec<_> =
             self.matching.iter().map(|it| Reverse((self.matched_weight(it.seq).to_bits(), it.seq))).collect();
         if candidates.len() > MOST_CANDIDATES {

@@ -53,7 +53,7 @@ impl Shape {
 impl Document {
     pub fn of(message: &Message) -> Document {
         let text = &answers::searchable(&message.parsed);
-        // Apart, so that a log's endless numbers cannot use up the room of its words.
+        // Numbers are collected apart from words, so that a log's endless numbers cannot use up the limit on its words.
         let (mut words, mut numbers, mut count) = (FxHashSet::default(), FxHashSet::default(), 1_usize);
         each_word(text, |_, word| {
             let distinct = if word.bytes().any(|byte| byte.is_ascii_digit()) { &mut numbers } else { &mut words };
@@ -97,7 +97,7 @@ fn has_english_form(word: &str) -> bool {
 fn derive_term(word: &str) -> Option<Term> {
     static STOP: LazyLock<FxHashSet<&str>> = LazyLock::new(|| STOP_WORDS.split(' ').collect());
     if word.starts_with(is_unspaced) {
-        // A single kana is a particle or an ending, as empty as a stop word.
+        // A single kana is a particle or an ending, and says as little as a stop word.
         let is_kana = |term: &Term| term.chars().count() == 1 && term.starts_with(|c| matches!(c, 'ぁ'..='ヿ'));
         return Some(word.nfkc().collect()).filter(|term| !is_kana(term));
     }

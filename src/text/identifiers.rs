@@ -53,15 +53,16 @@ fn is_identifier(word: &str) -> bool {
     })
 }
 
-/// Whether a word only looks like an identifier. It may be a pair of alternatives, the start of a time stamp, or the
-/// number that a shell tool gives to a piece of output.
+/// Whether a word only looks like an identifier. It may be a pair of alternatives, the start of a time stamp, a
+/// closing tag, or the number that a shell tool gives to a piece of output.
 fn is_junk(before: &str, word: &str) -> bool {
     const ALTERNATIVES: &str =
         "and/or either/or he/she his/her input/output on/off pass/fail read/write true/false yes/no";
     let is_alternative =
         word.len() <= 12 && word.contains('/') && ALTERNATIVES.split(' ').any(|pair| pair.eq_ignore_ascii_case(word));
     let is_date_and_hour = matches!(word.as_bytes(), [_, _, _, _, b'-', _, _, b'-', _, _, b'T', _, _]);
-    is_alternative || is_date_and_hour || before.ends_with("Chunk ID: ")
+    let closes_tag = before.ends_with('<') && word.starts_with('/');
+    is_alternative || is_date_and_hour || closes_tag || before.ends_with("Chunk ID: ")
 }
 
 /// How much more than a plain symbol it helps to have this one written down, judged by its shape.
@@ -114,7 +115,8 @@ mod tests {
             }
         }
         assert_eq!(
-            find("Plain words and/or a well-known phrase, 3.14159, 2031-05-06T07:08, Chunk ID: 4f9a21").count(),
+            find("Plain words and/or a well-known phrase, 3.14159, </textarea> 2031-05-06T07:08, Chunk ID: 4f9a21")
+                .count(),
             0
         );
         assert_eq!(find("\x1b[1;32mparse_header\x1b[0m\x1b[").collect::<Vec<_>>(), ["parse_header"]);

@@ -16,7 +16,8 @@ use crate::text::one_line;
 /// A tool only reads if its name starts with one of these, after any prefix for its server.
 const READING_VERBS: &str = "browse calculate cat check count describe fetch find get glob grep inspect list look lookup ls \
     read retrieve search show stat think view wait";
-/// They end the name of a tool that reads, as in `web_search`, unless a verb of change comes before.
+/// A tool also only reads if its name is two words that end in one of these, as in `web_search`, unless the first is a
+/// verb of change.
 const READING_NOUNS: &str = "fetch get glob grep list lookup output read search";
 const CHANGING_VERBS: &str = "add append apply archive cancel clear close create delete drop edit insert mark move post \
     publish remove replace reset run save send set share sort start subscribe unsubscribe update upsert write";
@@ -93,7 +94,7 @@ impl<'a> ToolCall<'a> {
         }
     }
 
-    /// Its result is the content of files that are no logs, or lines from them.
+    /// Whether the result is the content of files, or lines from them, and those files are no logs.
     pub fn shows_files(&self) -> bool {
         let subject = self.command.clone().unwrap_or_else(|| self.paths.join(" "));
         let only_reads = !self.has_effect && !self.runs_check && !subject.is_empty();
@@ -102,12 +103,13 @@ impl<'a> ToolCall<'a> {
         only_reads && !is_about_logs
     }
 
-    /// Making it again tells the same or newer. Asking a running program for its output tells only what is new.
+    /// Whether making the call again gives the same or newer information. A poll of a running program does not, since
+    /// it returns only new output.
     pub fn is_repeatable(&self) -> bool {
         !self.has_effect && !self.is_named(&["stdin", "output", "wait", "next", "think"])
     }
 
-    /// Its result is another agent's report.
+    /// Whether the result is another agent's report.
     pub fn is_delegation(&self) -> bool {
         self.name_words == ["task"]
             || self.name_words.last().is_some_and(|last| ["agent", "subagent"].contains(&last.as_str()))

@@ -29,6 +29,8 @@ const READING_SUBCOMMANDS: [(&str, &str); 6] = [
     ("kubectl", "describe get logs"),
     ("npm", "ls view"),
 ];
+/// With only these flags, `git branch`, `git tag` and `git remote` print a list.
+const LISTING_FLAGS: &str = "-a -l -r -v -vv --all --list --show-current";
 /// Builds, tests and linters are safe to run again.
 const CHECKERS: &str = "ctest eslint flake8 golangci-lint jest mocha mypy phpunit pyright pytest rspec rubocop tsc tsgo \
     unittest vitest";
@@ -109,9 +111,26 @@ fn judge(words: &[&str]) -> Script {
     // GitHub's subcommands come after a noun, as in `gh pr view`.
     let subcommand = plain.get(usize::from(program == "gh")).unwrap_or(&"");
     let reads = (lists(READERS, program) && !has_writing_flag)
-        || READING_SUBCOMMANDS.iter().any(|(name, readers)| *name == program && lists(readers, subcommand));
+        || READING_SUBCOMMANDS.iter().any(|(name, readers)| *name == program && lists(readers, subcommand))
+        || only_looks(program, arguments, &plain);
     let mends = runs_check && (has_flag(&["--fix", "--write"]) || plain.iter().any(|word| word.ends_with("fix")));
     Script { has_effect: mends || !(reads || runs_check), runs_check }
+}
+
+/// Recognises the reading forms of programs that can also write. `plain` has the first arguments that are no flags or paths.
+fn only_looks(program: &str, arguments: &[&str], plain: &[&str]) -> bool {
+    match (program, plain) {
+        ("awk", _) => arguments.iter().all(|word| {
+            let redirects = word.split_once("print").is_some_and(|(_, rest)| rest.contains('>'));
+            let pipes = word.replace("||", "").contains('|');
+            !(redirects || pipes || word.contains("system") || word.starts_with("-i") || word.starts_with("-f"))
+        }),
+        ("git", ["stash" | "worktree", "list"]) => true,
+        ("git", ["branch" | "tag" | "remote"]) => arguments[1..].iter().all(|word| lists(LISTING_FLAGS, word)),
+        // A method or a field would make it more than a GET.
+        ("gh", ["api", ..]) => arguments.iter().all(|word| !word.starts_with('-') || lists("--jq -q --paginate", word)),
+        _ => false,
+    }
 }
 
 pub(super) fn lists(names: &str, name: &str) -> bool {
@@ -130,6 +149,12 @@ mod tests {
             ("gh pr view 12 && sed -n 1,9p a.rs", false, false),
             ("for f in $(ls); do wc -l \"$f\"; done", false, false),
             ("echo \"it's done\" && git push origin", true, false),
+            (r#"awk 'NR>=4 && NR<=9 {printf "%d %s", NR, $0}' a.rs"#, false, false),
+            ("git branch -a; git stash list; gh api repos/a/b --jq .private", false, false),
+            (r#"awk '{print > "out.txt"}' a.rs"#, true, false),
+            ("git branch fix/total", true, false),
+            ("git branch -D old", true, false),
+            ("gh api repos/a/b/issues -f title=Bug", true, false),
             ("echo $(rm -r build)", true, false),
             ("cat > notes.md <<'EOF'\nls\nEOF", true, false),
             ("sed -i s/a/b/ a.rs", true, false),

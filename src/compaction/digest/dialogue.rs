@@ -14,7 +14,7 @@ const LABEL_TOKENS: u64 = 6;
 const DATE_TOKENS: u64 = 8;
 /// What a line break or the mark of a gap takes.
 const JOINT_TOKENS: u64 = 2;
-/// No side may take more of the room while the other still has something to add. The user's side may take the most.
+/// The most that the user's entries, and the calls, may take of the room while other entries are still waiting for it.
 const USERS_PERCENT: u64 = 85;
 const CALLS_PERCENT: u64 = 45;
 /// The search for pieces that still fit ends after so many that do not.
@@ -35,7 +35,7 @@ pub fn tokens_up_to<'a>(entries: impl Iterator<Item = &'a Entry>, most: u64) -> 
     tokens
 }
 
-/// Puts the entries in order, and keeps the last of those that need not be read twice.
+/// Puts the entries in order. Of identical instructions, notices and edits, it keeps only the last.
 pub fn tidy(entries: &mut Vec<Entry>) {
     entries.sort_by_key(|entry| entry.handle.order());
     collapse_repeats(entries, |entry| matches!(entry.voice, Voice::Instruction | Voice::Notice | Voice::Edit));

@@ -126,8 +126,11 @@ fn ranked(ledger: &Ledger) -> impl Iterator<Item = &str> {
     ledger.identifiers.iter().map(|identifier| identifier.0.as_str())
 }
 
-/// What the index needs of `room`, as far as the user's own words leave it that.
+/// The part of `room` that is set aside for the index. It shrinks where the user's own words need the room.
 fn room_for_index(ledger: &Ledger, in_sight: &[&str], allowance: Allowance, room: u64) -> u64 {
+    if allowance.index_comes_first {
+        return count(&index::list_within(ranked(ledger), in_sight, allowance.index.min(room)));
+    }
     let users = dialogue::tokens_up_to(ledger.dialogue.iter().filter(|entry| entry.voice == Voice::User), room);
     let usual = allowance.index + allowance.spare / 2;
     let most = room.saturating_sub(users * 5 / 4).clamp(usual * LEAST_INDEX_PERCENT / 100, usual);

@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use crate::text::words::each_word;
 
-/// A number or an id is nearly always new, and so says little about how unusual a text is.
+/// A number or an id is nearly always rare, so it says little about how unusual a text is. Its rarity is held to this.
 const NUMBERS_RARITY: f32 = 0.5;
 
 pub struct Rarity {
@@ -34,7 +34,7 @@ impl Rarity {
     pub fn of(&self, text: &str) -> f32 {
         let (mut sum, mut words) = (0.0, 0.0_f32);
         each_word(text, |_, word| (sum, words) = (sum + self.of_word(word), words + 1.0));
-        // A heading of two rare words is not yet a telling sentence.
+        // A text counts as at least four words, so that a heading of two rare ones does not beat a whole sentence.
         sum / words.max(4.0)
     }
 

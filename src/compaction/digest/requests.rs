@@ -7,7 +7,8 @@ use crate::tokens::{count, head_within};
 
 /// What the tags around a message take.
 const WRAPPER_TOKENS: u64 = 13;
-/// A program's text up to this long is of no more use once the user has spoken. A longer one may be a skill in use.
+/// A program's text up to this long is of no more use once the user has spoken. A longer one may be a skill that the
+/// model is still following.
 const LONGEST_PASSING_TOKENS: u64 = 200;
 
 /// Keeps the user's open requests whole, newest first, and then the program's text that the model is working from.

@@ -24,10 +24,14 @@ const JUDGED_BYTES: usize = 128 << 10;
 const USERS_LEAST_WORTH: f32 = 1.6;
 /// What is left of an entry's worth for each newer one that differs only in its numbers.
 const NEAR_REPEAT_SHARE: f32 = 0.6;
+/// What a user's message that only asks is worth beside one that states something, which may be a rule or a fact.
+const QUESTION_SHARE: f32 = 0.8;
+/// What a line of code or data is worth beside a sentence.
+const CODE_SHARE: f32 = 0.2;
 /// So many of the user's newest messages hold the task at hand.
 const CURRENT_MESSAGES: usize = 3;
 
-/// Rare words work in any language. These lists only add to them, for what is said in common words.
+/// Rarity works in any language. These lists add to it, for rules and findings that are put in common words.
 const LASTING_RULES: &str = r"\b(?:never|always|from now on|going forward|remember|under no circumstances|at all times|nunca|siempre|sempre|jamais|toujours|niemals|nie|immer)\b|никогда|всегда|запомни|永远|绝不|绝对|千万|禁止|记住|以后|始终|絶対|必ず|常に|今後|覚えて|절대|항상";
 const RULES_AND_FACTS: &str = r"\b(?:don.?t|do not|must|only|avoid|prefer|instead|no more|not allowed|make sure|my \w+ (?:is|are)|i am|i.m|we use|we are|nicht|kein\w*|no debes|não|ne \w+ pas)\b|нельзя|不要|不能|不准|必须|只能|别|我是|我叫|ないで|なければ|だめ|私は|하지 마";
 const FINDINGS: &str = r"\b(?:because|cause[ds]?|reason|bug|issue|problem|found|turns out|decided?|chose|instead|failed|fails|fixed|remain(?:s|ing)|next|not yet)\b|原因|因为|问题|决定|失败|理由|問題|失敗";
@@ -139,8 +143,10 @@ fn best_first(entry: &Entry, rarity: &Rarity) -> Vec<(Range<usize>, f32)> {
         return vec![(0..text.len(), 1.0)];
     }
     if gives_rules && text.len() <= SHORT_BYTES {
-        // Where two are worth the same, the shorter leaves room for more.
-        return vec![(0..text.len(), cue(text) * (120.0 / (text.len() as f32 + 40.0)).sqrt())];
+        // A shorter message leaves room for more, but one that is shorter than a full sentence seldom says much.
+        let brevity = (120.0 / (text.len().max(OPENING_BYTES) as f32 + 40.0)).sqrt();
+        let only_asks = text.ends_with(['?', '？']) && sentences(text).len() == 1;
+        return vec![(0..text.len(), cue(text) * brevity * if only_asks { QUESTION_SHARE } else { 1.0 })];
     }
     let mut ranges = sentences(judged_start(text));
     let end = text.ceil_char_boundary(text.len().saturating_sub(JUDGED_BYTES).max(judged_start(text).len()));
@@ -149,12 +155,18 @@ fn best_first(entry: &Entry, rarity: &Rarity) -> Vec<(Range<usize>, f32)> {
         ranges[0].end = ranges.remove(1).end;
     }
     let last = ranges.len().saturating_sub(1);
+    let fences: Vec<usize> =
+        ranges.iter().map(|range| range.start).filter(|&at| text[at..].starts_with("```")).collect();
     let judge = |(index, range): (usize, Range<usize>)| {
         let sentence = &text[range.clone()];
+        let is_fenced = fences.partition_point(|&at| at < range.start) % 2 == 1;
         let form = match () {
+            // Code is full of rare words, and one line of it says little.
+            _ if is_fenced => CODE_SHARE,
             _ if index == last && sentence.ends_with(['?', '？']) => 1.5,
             _ if index == 0 || index == last => 1.2,
             _ if is_prose(sentence) => 1.0,
+            _ if is_data(sentence) => CODE_SHARE,
             _ => 0.6,
         };
         // The opening says what a message of the user's is about, however common its words are.
@@ -172,15 +184,21 @@ fn judged_start(text: &str) -> &str {
     &text[..text.floor_char_boundary(JUDGED_BYTES)]
 }
 
-/// As opposed to code, a table or a log.
+/// Whether it is a row of a table, or a line of JSON or of code.
+fn is_data(sentence: &str) -> bool {
+    sentence.starts_with(['|', '"', '{', '}']) || sentence.ends_with(['{', '}', ';'])
+}
+
+/// Whether it is ordinary language, and not code, a table or a log.
 fn is_prose(sentence: &str) -> bool {
     let signs = sentence
         .bytes()
         .filter(|byte| byte.is_ascii_digit() || (byte.is_ascii_punctuation() && !b".,'`*".contains(byte)));
-    signs.count() * 8 <= sentence.len()
+    signs.count() * 8 <= sentence.len() && !sentence.starts_with('|') && !sentence.contains("\": ")
 }
 
-/// A rule or a fence says nothing alone. A line of encoded data may be part of a key, which nothing could tell later.
+/// A horizontal rule or a code fence says nothing alone. A line of encoded data may be part of a private key, which could
+/// not be recognised and redacted once it stood alone.
 fn is_quotable(sentence: &str) -> bool {
     let is_encoded =
         sentence.len() >= 40 && sentence.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte));
