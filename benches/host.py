@@ -50,12 +50,15 @@ class Host:
         self._input.flush()
         return ready
 
+    def read_line(self) -> bytes:
+        return self._output.readline()
+
     def exchange(self, *calls: tuple[str, Json]) -> Any:
         """Sends the calls together, and returns the last one's result."""
-        started = self.write(*({"id": 1, "method": method, "params": params} for method, params in calls))
+        started = self.write(*({"id": at, "method": name, "params": params} for at, (name, params) in enumerate(calls)))
         answers: list[bytes] = []
         while len(answers) < len(calls):
-            line = self._output.readline()
+            line = self.read_line()
             if b'"method":' not in line[:60]:
                 answers.append(line)
             elif "id" in (request := json.loads(line)):
@@ -64,7 +67,7 @@ class Host:
         parsed = [json.loads(answer) for answer in answers]
         if errors := [answer["error"] for answer in parsed if "error" in answer]:
             raise RuntimeError(errors[0])
-        return parsed[-1]["result"]
+        return max(parsed, key=lambda answer: answer["id"])["result"]
 
     def call(self, method: str, **params: Any) -> Any:
         return self.exchange((method, {"sessionId": self.session, **params}))

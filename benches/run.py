@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
+import cliffs
 import features
 import hook
 import methods
@@ -20,6 +21,8 @@ SECTIONS = {
     "peers": peers.run,
     "methods": methods.run,
     "scale": scale.run,
+    "cliffs": cliffs.run,
+    "neighbours": cliffs.neighbours,
     "ahead": features.ahead,
     "search": features.search,
     "recall": features.recall,

@@ -57,7 +57,7 @@ class Method:
         group, _, verb = self.wire.rpartition(".")
         if group != "session":
             return self.wire.replace(".", "_")
-        return verb if self.on_session else verb + ("_sessions" if verb == "list" else "_session")
+        return verb if self.on_session else verb + ("_sessions" if verb in ("list", "purge") else "_session")
 
     @property
     def options(self) -> list[Field]:

@@ -21,7 +21,7 @@ pub fn setup(model: &str, window: u64) -> Setup {
 pub fn context(setup: Setup, messages: impl IntoIterator<Item = Value>) -> Context {
     let read =
         |(message, seq): (Value, u64)| Message { seq, ..Message::read(setup.format, to_raw(&message), None).unwrap() };
-    let messages: Vec<Message> = messages.into_iter().zip(1..).map(read).collect();
+    let messages: Vec<Arc<Message>> = messages.into_iter().zip(1..).map(read).map(Arc::new).collect();
     let head = Head { last_seq: messages.len() as u64, last_decision: 1 };
     let fixed = Arc::new(Fixed::new(setup.clone(), &Config::default()).unwrap());
     Context::new(fixed, LiveLog { head, setup, summary: None, messages, pinned: Vec::new(), decisions: Vec::new() })

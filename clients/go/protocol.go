@@ -314,6 +314,8 @@ type ExportResult struct {
 	Messages int `json:"messages"`
 	// The log's other entries.
 	Decisions int `json:"decisions"`
+	// One for each entry that is damaged in the store.
+	Warnings []string `json:"warnings"`
 	// The export, if no `path` was given.
 	Content string `json:"content,omitzero"`
 }
@@ -520,12 +522,22 @@ type LastFailure struct {
 }
 
 type ListParams struct {
+	// The most sessions to return. By default all.
+	Limit *int `json:"limit,omitzero"`
+	// The `next` of the page before.
+	Cursor string `json:"cursor,omitzero"`
+	// Only the sessions whose id starts with this.
+	Prefix string `json:"prefix,omitzero"`
+	// Only the sessions that `context.fit` made for this scope. Its default scope is the empty string.
+	Scope string `json:"scope,omitzero"`
 	NowMs *int64 `json:"nowMs,omitzero"`
 }
 
 type ListResult struct {
 	// The most recently used first.
 	Sessions []SessionInfo `json:"sessions"`
+	// The `cursor` of the next page, if there is one.
+	Next string `json:"next,omitzero"`
 }
 
 // A `pinned` message stays in the prompt as it is, an `excluded` one stays out, and `normal` undoes either.
@@ -665,6 +677,27 @@ type PruneResult struct {
 	Cleared      int `json:"cleared"`
 	TokensBefore int `json:"tokensBefore"`
 	TokensAfter  int `json:"tokensAfter"`
+}
+
+// Give `scope`, `olderThanDays` or both, or else `expired`.
+type PurgeParams struct {
+	// Only the sessions that `context.fit` made for this scope. Its default scope is the empty string.
+	Scope string `json:"scope,omitzero"`
+	// Only the sessions whose last use is longer ago than this.
+	OlderThanDays *int `json:"olderThanDays,omitzero"`
+	// The sessions that the config's `store.retention` no longer keeps.
+	Expired *bool `json:"expired,omitzero"`
+	// Say what would be deleted, and delete nothing.
+	DryRun *bool  `json:"dryRun,omitzero"`
+	NowMs  *int64 `json:"nowMs,omitzero"`
+}
+
+type PurgeResult struct {
+	// How many sessions were deleted, or in a dry run would be.
+	Sessions int `json:"sessions"`
+	// The ids of the first 1,000, the longest unused first.
+	SessionIDs []string `json:"sessionIds"`
+	DryRun     bool     `json:"dryRun"`
 }
 
 // Why compactd calls a model.
@@ -847,6 +880,8 @@ type SessionInfo struct {
 	Messages  int   `json:"messages"`
 	CreatedMs int64 `json:"createdMs"`
 	UpdatedMs int64 `json:"updatedMs"`
+	// Present only if `context.fit` made the session.
+	Scope string `json:"scope,omitzero"`
 }
 
 // The params of a method that needs only a session.
@@ -1066,9 +1101,13 @@ const (
 )
 
 // ListSessions lists the stored sessions.
-func (s *Server) ListSessions(ctx context.Context) (ListResult, error) {
-	var params ListParams
+func (s *Server) ListSessions(ctx context.Context, params ListParams) (ListResult, error) {
 	return call[ListResult](ctx, s, "session.list", params)
+}
+
+// PurgeSessions deletes the sessions of a scope, or those that are no longer used.
+func (s *Server) PurgeSessions(ctx context.Context, params PurgeParams) (PurgeResult, error) {
+	return call[PurgeResult](ctx, s, "session.purge", params)
 }
 
 // ImportSession stores an agent's transcript or an export, or what is new in it.

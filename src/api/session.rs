@@ -224,13 +224,24 @@ pub struct ResetResult {
 #[derive(Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct ListParams {
+    /// The most sessions to return. By default all.
+    pub limit: Option<u64>,
+    /// The `next` of the page before.
+    pub cursor: Option<String>,
+    /// Only the sessions whose id starts with this.
+    pub prefix: Option<String>,
+    /// Only the sessions that `context.fit` made for this scope. Its default scope is the empty string.
+    pub scope: Option<String>,
     pub now_ms: Option<u64>,
 }
 
-#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[derive(Debug, Clone, Default, Serialize, JsonSchema)]
 pub struct ListResult {
     /// The most recently used first.
     pub sessions: Vec<SessionInfo>,
+    /// The `cursor` of the next page, if there is one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub next: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]
@@ -243,9 +254,54 @@ pub struct SessionInfo {
     pub messages: u64,
     pub created_ms: u64,
     pub updated_ms: u64,
+    /// Present only if `context.fit` made the session.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub scope: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, JsonSchema)]
 pub struct DeleteResult {
     pub deleted: bool,
+}
+
+/// Give `scope`, `olderThanDays` or both, or else `expired`.
+#[derive(Debug, Clone, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", deny_unknown_fields)]
+pub struct PurgeParams {
+    /// Only the sessions that `context.fit` made for this scope. Its default scope is the empty string.
+    pub scope: Option<String>,
+    /// Only the sessions whose last use is longer ago than this.
+    pub older_than_days: Option<u64>,
+    /// The sessions that the config's `store.retention` no longer keeps.
+    pub expired: Option<bool>,
+    /// Say what would be deleted, and delete nothing.
+    pub dry_run: Option<bool>,
+    pub now_ms: Option<u64>,
+}
+
+#[derive(Debug, Clone, Serialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PurgeResult {
+    /// How many sessions were deleted, or in a dry run would be.
+    pub sessions: u64,
+    /// The ids of the first 1,000, the longest unused first.
+    pub session_ids: Vec<String>,
+    pub dry_run: bool,
+}
+
+/// What `compactd check` has found.
+#[derive(Debug, Clone, Serialize)]
+pub struct CheckResult {
+    /// How many sessions were read.
+    pub sessions: u64,
+    pub damage: Vec<Damage>,
+}
+
+#[derive(Debug, Clone, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Damage {
+    /// Absent for damage to the file's structure.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub session_id: Option<String>,
+    pub text: String,
 }

@@ -99,6 +99,8 @@ pub struct ExportResult {
     pub messages: u64,
     /// The log's other entries.
     pub decisions: u64,
+    /// One for each entry that is damaged in the store.
+    pub warnings: Vec<String>,
     /// The export, if no `path` was given.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub content: Option<String>,

@@ -15,6 +15,7 @@ use crate::api::{SessionEvent, SessionEventType, SessionParams};
 use crate::config::Config;
 use crate::engine::{Engine, Host};
 use crate::provider::ModelClient;
+use crate::store::Store;
 use crate::text::one_line;
 
 const CANDIDATES_SHOWN: usize = 5;
@@ -27,7 +28,19 @@ pub struct App {
 
 impl App {
     pub fn new(store_path: PathBuf, config: Config, json: bool) -> App {
-        App { engine: Engine::new(store_path.clone(), config, Arc::new(Terminal)), store_path, json }
+        App::with_store(Store::new(store_path, config.store.durability), config, json)
+    }
+
+    pub fn with_store(store: Store, config: Config, json: bool) -> App {
+        App { store_path: store.path().to_owned(), engine: Engine::with_store(store, config, Arc::new(Terminal)), json }
+    }
+
+    pub fn require_store(&self) -> Outcome {
+        if self.has_store()? {
+            return Ok(());
+        }
+        let store = self.store_path.display();
+        Err(format!("There is no store at {store}. Start with `compactd import FILE`, or pass --db.").into())
     }
 
     /// The engine creates a store at first use, which a command that only looks must not do.
@@ -62,12 +75,7 @@ pub struct SessionArg {
 impl SessionArg {
     pub async fn id(&self, app: &App) -> Outcome<String> {
         let given = &self.given;
-        if !app.has_store()? {
-            let store = app.store_path.display();
-            return Err(
-                format!("There is no store at {store}. Start with `compactd import FILE`, or pass --db.").into()
-            );
-        }
+        app.require_store()?;
         // An unset variable in a script gives the empty string. Every id starts with that, but none may match it.
         let mut ids = if given.is_empty() { Vec::new() } else { app.engine.ids_starting_with(given).await? };
         match ids.as_slice() {

@@ -7,9 +7,8 @@ use clap::Args;
 use super::app::{App, SessionArg};
 use super::screen::{self, Outcome, name_of};
 use crate::api::{GetParams, MessageState, SearchParams, StatusParams, StoredMessage};
-use crate::log::Seq;
+use crate::log::{Message, Seq, read_parts};
 use crate::message::Format;
-use crate::message::json::reparse;
 use crate::text::one_line;
 
 /// Search all of a session's history, also what was compacted
@@ -99,7 +98,7 @@ impl Show {
 }
 
 fn print(stored: &StoredMessage, format: Format, is_first: bool) -> Outcome {
-    let parsed = format.dialect().read(&reparse(&stored.message))?;
+    let parsed = read_parts(format, &stored.message).unwrap_or_else(|_| Message::stand_in(format, stored.seq).parsed);
     let gap = if is_first { "" } else { "\n" };
     let state =
         if stored.state == MessageState::Live { String::new() } else { format!(" ({})", name_of(stored.state)) };

@@ -3,9 +3,11 @@
 mod app;
 mod config;
 mod context;
+mod delete;
 mod history;
 mod hook;
 mod log;
+mod maintenance;
 mod replay;
 mod room;
 mod screen;
@@ -21,6 +23,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::config::Config;
+use crate::store::{Needs, Store};
 use crate::{mcp, rpc};
 use app::{App, block_on};
 use screen::{Outcome, Stop};
@@ -90,8 +93,7 @@ enum Command {
 #[derive(Subcommand)]
 enum StoreCommand {
     Import(transfer::Import),
-    /// List the stored sessions, the most recently used first
-    Sessions,
+    Sessions(sessions::List),
     Status(sessions::Status),
     /// Show what fills a session's window
     #[command(subcommand)]
@@ -104,7 +106,9 @@ enum StoreCommand {
     Show(history::Show),
     Log(log::Log),
     Export(transfer::Export),
-    Delete(sessions::Delete),
+    Delete(delete::Delete),
+    Backup(maintenance::Backup),
+    Check(maintenance::Check),
 }
 
 pub fn main() -> ExitCode {
@@ -126,7 +130,12 @@ fn run(command: Command, options: &Options) -> Outcome<ExitCode> {
         }
         Command::Hook(command) => command.run(options),
         Command::OnStore(command) => {
-            let app = App::new(options.store_path()?, options.load_config()?, options.json);
+            let (path, config) = (options.store_path()?, options.load_config()?);
+            let store = match command.only_looks_at() {
+                Some(needs) => Store::for_looking(path, config.store.durability, needs)?,
+                None => Store::new(path, config.store.durability),
+            };
+            let app = App::with_store(store, config, options.json);
             block_on(async {
                 let outcome = command.run(&app).await;
                 app.engine.stop().await;
@@ -145,9 +154,19 @@ fn run(command: Command, options: &Options) -> Outcome<ExitCode> {
 }
 
 impl StoreCommand {
+    /// What the command reads, if it changes no session and so works on a read-only store.
+    fn only_looks_at(&self) -> Option<Needs> {
+        use StoreCommand::{Check, Context, Export, Log, Search, Sessions, Show, Status};
+        match self {
+            Sessions(_) | Status(_) | Context(_) | Show(_) | Log(_) | Export(_) | Check(_) => Some(Needs::Log),
+            Search(_) => Some(Needs::SearchIndex),
+            _ => None,
+        }
+    }
+
     async fn run(self, app: &App) -> Outcome {
         match self {
-            StoreCommand::Sessions => sessions::list(app).await,
+            StoreCommand::Sessions(command) => command.run(app).await,
             StoreCommand::Status(command) => command.run(app).await,
             StoreCommand::Context(command) => command.run(app).await,
             StoreCommand::Compact(command) => command.run(app).await,
@@ -159,6 +178,8 @@ impl StoreCommand {
             StoreCommand::Import(command) => command.run(app).await,
             StoreCommand::Export(command) => command.run(app).await,
             StoreCommand::Delete(command) => command.run(app).await,
+            StoreCommand::Backup(command) => command.run(app).await,
+            StoreCommand::Check(command) => command.run(app).await,
         }
     }
 }

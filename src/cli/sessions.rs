@@ -1,21 +1,46 @@
-//! `sessions`, `status` and `delete`.
+//! `sessions` and `status`.
 
 use clap::Args;
 
 use super::app::{App, SessionArg};
-use super::screen::{self, Outcome, Stop, count};
-use crate::api::{ListParams, ListResult, SessionParams, StatusParams, StatusResult};
+use super::screen::{self, Outcome};
+use crate::api::{ListParams, ListResult, StatusParams, StatusResult};
 use crate::report;
 use crate::text::{one_line, thousands};
 
-pub async fn list(app: &App) -> Outcome {
-    let list =
-        if app.has_store()? { app.engine.list(ListParams::default()).await? } else { ListResult { sessions: vec![] } };
+/// List the stored sessions, the most recently used first
+#[derive(Args)]
+#[command(after_help = "Examples:\n  compactd sessions -n 20\n  compactd sessions --prefix run- --json")]
+pub struct List {
+    /// The most sessions to list. By default all
+    #[arg(short = 'n', long, value_name = "N", value_parser = clap::value_parser!(u64).range(1..))]
+    limit: Option<u64>,
+    /// Only those whose id starts with this
+    #[arg(long, value_name = "TEXT")]
+    prefix: Option<String>,
+    /// Only those that context.fit made for this scope
+    #[arg(long)]
+    scope: Option<String>,
+}
+
+impl List {
+    pub async fn run(self, app: &App) -> Outcome {
+        let is_filtered = self.prefix.is_some() || self.scope.is_some();
+        let params = ListParams { limit: self.limit, prefix: self.prefix, scope: self.scope, ..ListParams::default() };
+        let list = if app.has_store()? { app.engine.list(params).await? } else { ListResult::default() };
+        print_list(app, &list, is_filtered)
+    }
+}
+
+fn print_list(app: &App, list: &ListResult, is_filtered: bool) -> Outcome {
     if app.json {
-        return screen::json(&list);
+        return screen::json(list);
     }
     if list.sessions.is_empty() {
-        screen::note("There are no sessions. `compactd import FILE` stores a transcript as one.");
+        screen::note(match is_filtered {
+            true => "No session matches.",
+            false => "There are no sessions. `compactd import FILE` stores a transcript as one.",
+        });
         return Ok(());
     }
     let ids: Vec<String> = list.sessions.iter().map(|session| one_line(&session.session_id, 512)).collect();
@@ -48,41 +73,5 @@ impl Status {
             false => app.engine.server_status(0),
         };
         if app.json { screen::json(&status) } else { screen::line(&status.text) }
-    }
-}
-
-/// Delete a session and all its text, for good
-#[derive(Args)]
-#[command(after_help = "Example:\n  compactd delete run --yes")]
-pub struct Delete {
-    #[command(flatten)]
-    session: SessionArg,
-    /// Do not ask. This needs the session's whole id
-    #[arg(short, long)]
-    yes: bool,
-}
-
-impl Delete {
-    pub async fn run(self, app: &App) -> Outcome {
-        let id = self.session.id(app).await?;
-        if !self.yes {
-            confirm(app, &id).await?;
-        } else if id != self.session.given {
-            // Otherwise a script that deleted `run-1` twice would delete `run-10`.
-            let given = &self.session.given;
-            return Err(format!("There is no session {given:?}, and --yes needs a whole id, such as {id:?}.").into());
-        }
-        let result = app.engine.delete(SessionParams { session_id: id.clone(), now_ms: None }).await?;
-        app.answer(&result, &format!("Deleted {id:?}."))
-    }
-}
-
-async fn confirm(app: &App, id: &str) -> Outcome {
-    let sessions = app.engine.list(ListParams::default()).await?.sessions;
-    let messages = sessions.iter().find(|session| session.session_id == id).map_or(0, |session| session.messages);
-    match screen::ask(&format!("Delete {id:?} and its {} for good?", count(messages, "message")))? {
-        Some(true) => Ok(()),
-        Some(false) => Err(Stop::failed("Nothing was deleted.")),
-        None => Err(format!("There is no terminal to ask on. Pass --yes to delete {id:?} for good.").into()),
     }
 }

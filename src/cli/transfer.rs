@@ -109,12 +109,16 @@ impl Export {
             let stdout = screen::raw_stdout().ok_or_else(|| Stop::failed("Pass --output FILE, or redirect stdout."))?;
             return match app.engine.export_to(&id, stdout, |_| {}).await {
                 Err(error) if error.details.get("brokenPipe") == Some(&true.into()) => Err(Stop::ClosedPipe),
-                outcome => Ok(outcome.map(drop)?),
+                outcome => {
+                    outcome?.warnings.iter().for_each(|warning| screen::note(warning));
+                    Ok(())
+                }
             };
         };
         let bar = screen::progress();
         let export = app.engine.export_to_file(&id, &path, move |progress| show_progress(&bar, progress));
         let result = until_interrupted(async { Ok(export.await?) }).await?;
+        result.warnings.iter().for_each(|warning| screen::note(warning));
         app.answer(&result, &format!("Exported {} to {}.", count(result.messages, "message"), path.display()))
     }
 }

@@ -2,6 +2,7 @@
 
 mod keys;
 pub mod providers;
+mod retention;
 mod settings;
 mod syntax;
 
@@ -19,6 +20,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use providers::{ModelConfig, ProviderConfig, Secret};
+pub use retention::{Retention, days_before};
 pub use settings::*;
 
 /// compactd's configuration. Keys that only OpenClaw uses are allowed, and ignored.
@@ -47,7 +49,7 @@ pub struct Models {
     pub providers: BTreeMap<String, ProviderConfig>,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct StoreConfig {
     pub durability: Durability,
@@ -55,6 +57,21 @@ pub struct StoreConfig {
     pub mcp_reads_all_sessions: bool,
     /// A `redis://` or `rediss://` URL, at which replicas share what `context.fit` has decided. It may hold `${NAME}`.
     pub shared: Option<providers::Secret>,
+    /// The memory that the images and documents of sessions in use may take, beside the cache of 64 MB.
+    pub media_cache_megabytes: usize,
+    pub retention: Retention,
+}
+
+impl Default for StoreConfig {
+    fn default() -> StoreConfig {
+        StoreConfig {
+            durability: Durability::default(),
+            mcp_reads_all_sessions: false,
+            shared: None,
+            media_cache_megabytes: 512,
+            retention: Retention::default(),
+        }
+    }
 }
 
 /// What an acknowledged message survives: a `power` cut, or only a crash of the `process`, which is faster.
@@ -88,6 +105,7 @@ impl Config {
         let unused_keys = keys::take_unused(&mut value, &known_keys(), "")?;
         let config = Config { unused_keys, ..from_value(value)? };
         config.agents.defaults.validate().map_err(|problem| format!("agents.defaults.{problem}"))?;
+        config.store.retention.validate()?;
         Ok(config)
     }
 

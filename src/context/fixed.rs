@@ -51,6 +51,18 @@ pub struct Fixed {
 impl Fixed {
     /// Fails if a field of the setup is not valid, and names it.
     pub fn new(setup: Setup, config: &Config) -> Result<Fixed> {
+        Fixed::build(setup, config, None)
+    }
+
+    /// As [`Self::new`], for this session's next setup. Tools that stay the same are not counted again.
+    pub fn changed_to(&self, setup: Setup, config: &Config) -> Result<Fixed> {
+        let old = &self.setup;
+        let has_same_tools = (old.format, &old.model, old.recall_tools, &old.tools)
+            == (setup.format, &setup.model, setup.recall_tools, &setup.tools);
+        Fixed::build(setup, config, has_same_tools.then_some(self))
+    }
+
+    fn build(setup: Setup, config: &Config, with_same_tools: Option<&Fixed>) -> Result<Fixed> {
         let settings =
             config.settings(setup.settings.as_ref()).map_err(|problem| Error::invalid_param("settings", problem))?;
         let model = ModelName::parse(&setup.model).map_err(|problem| Error::invalid_param("model", problem))?;
@@ -78,7 +90,7 @@ impl Fixed {
         fixed.cache_marker = breakpoints::marker_for(&fixed);
         fixed.add_system().map_err(|problem| Error::invalid_param("system", problem))?;
         fixed.add_opening();
-        fixed.add_tools().map_err(|problem| Error::invalid_param("tools", problem))?;
+        fixed.add_tools(with_same_tools).map_err(|problem| Error::invalid_param("tools", problem))?;
         if fixed.strips_cache_markers() {
             fixed.fields.values_mut().for_each(strip_cache_markers);
             // The AI SDK's tools are an object by name.
@@ -203,7 +215,7 @@ impl Fixed {
         sections.join("\n\n")
     }
 
-    fn add_tools(&mut self) -> std::result::Result<(), String> {
+    fn add_tools(&mut self, with_same_tools: Option<&Fixed>) -> std::result::Result<(), String> {
         let dialect = self.dialect();
         let mut definitions = self.setup.tools.clone();
         let mut tools = definitions.as_ref().map_or(Ok(Vec::new()), |tools| dialect.read_tools(tools))?;
@@ -216,6 +228,10 @@ impl Fixed {
         // Several providers refuse an empty list of tools.
         if let Some(definitions) = definitions.filter(|list| list.as_array().is_none_or(|list| !list.is_empty())) {
             self.fields.insert("tools".to_owned(), definitions);
+        }
+        if let Some(earlier) = with_same_tools {
+            (self.tools, self.deferred_tools) = (earlier.tools.clone(), earlier.deferred_tools.clone());
+            return Ok(());
         }
         for tool in &tools {
             let mut size = tokens::tool_size(tool, self.traits.vendor);

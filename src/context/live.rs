@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::render::{Floors, Renderer};
 use super::turns;
+use super::view::LazyView;
 use super::{Cursor, Fixed, Group, Groups, Item, Rewriting, SignedReasoning, Topic, View};
 use crate::api::{Awaiting, Pending};
 use crate::log::{
@@ -27,8 +28,11 @@ pub struct Context {
     pub head: Head,
     pub summary: Option<Summary>,
     pub messages: Vec<Arc<Message>>,
-    /// The size of the messages' JSON.
+    /// The size of those messages, and of the text in them. Most of the difference is media.
     pub json_bytes: usize,
+    pub text_bytes: usize,
+    /// Those of them that are only a note, because the stored message is damaged.
+    pub damaged: Vec<Seq>,
     pub pinned: BTreeSet<Seq>,
     pub edits: BTreeMap<(Seq, usize), Edit>,
     /// What was recalled, by the seq of the user's message that it stands before.
@@ -45,7 +49,8 @@ pub struct Context {
     /// The messages whose citations may point at something that has since left the prompt, moved or been shortened.
     stale_citations: Vec<RangeInclusive<Seq>>,
     groups: Groups,
-    view: View,
+    view: LazyView,
+    is_outdated: bool,
 }
 
 /// The compaction in force.
@@ -81,8 +86,10 @@ impl Context {
             fixed,
             head: log.head,
             summary: None,
-            messages: log.messages.into_iter().map(Arc::new).collect(),
+            messages: log.messages,
             json_bytes: 0,
+            text_bytes: 0,
+            damaged: Vec::new(),
             pinned: log.pinned.into_iter().collect(),
             edits: BTreeMap::new(),
             recalls: BTreeMap::new(),
@@ -93,7 +100,8 @@ impl Context {
             limits: Vec::new(),
             since_compaction: SinceCompaction::default(),
             stale_citations: Vec::new(),
-            view: View::default(),
+            view: LazyView::default(),
+            is_outdated: false,
         };
         for logged in log.decisions {
             if !matches!(logged.decision, Decision::Compaction(_)) || Some(logged.no) == log.summary {
@@ -101,6 +109,8 @@ impl Context {
             }
         }
         context.rebuild();
+        // Loading is known to be slow and has a thread of its own, which the first use of the view may not have.
+        context.view();
         context
     }
 
@@ -109,37 +119,107 @@ impl Context {
         let mut first_changed = self.groups.list.len();
         for message in messages {
             self.head.last_seq = message.seq;
-            self.json_bytes += message.json.get().len();
+            self.add_to_totals(&message);
             self.messages.push(message.clone());
             first_changed = first_changed.min(self.groups.push(message));
         }
-        self.render_from(first_changed);
+        self.forget_view_from(first_changed);
         first_changed
     }
 
-    /// Applies the next decision. One that changes which stored messages are live, or the setup, needs a new context.
+    fn add_to_totals(&mut self, message: &Message) {
+        self.json_bytes += message.json.get().len();
+        self.text_bytes += message.parts().iter().map(|part| part.text.len()).sum::<usize>();
+        self.damaged.extend(message.facts.damaged.then_some(message.seq));
+    }
+
+    /// Applies the next decision. If that brings back messages that are not live, the context
+    /// [is outdated](Self::is_outdated) afterwards. A new setup takes effect through [`Self::set_fixed`].
     pub fn apply(&mut self, logged: Logged) {
         self.head.last_decision = logged.no;
+        self.is_outdated |= self.brings_back_messages(&logged.decision);
         let floor_before = self.floors();
         let first_edited = match &logged.decision {
             Decision::Shortening { edits, .. } => edits.iter().map(|edit| edit.seq).min(),
             Decision::Recall(recall) => Some(recall.seq),
             _ => None,
         };
-        let pins_before = self.pinned.len();
-        if let Decision::Mark { seqs, mark: Mark::Pinned } = &logged.decision {
-            self.pinned.extend(seqs);
-        }
-        let compacts = matches!(logged.decision, Decision::Compaction(_));
+        let changes_groups = self.apply_to_messages(&logged.decision);
+        let may_leave_messages_behind =
+            matches!(logged.decision, Decision::Compaction(_) | Decision::Mark { mark: Mark::Normal, .. });
         self.take_note(logged);
-        if compacts {
+        if may_leave_messages_behind {
             self.forget_compacted();
         }
-        if compacts || pins_before != self.pinned.len() || floor_before != self.floors() {
+        if changes_groups || may_leave_messages_behind || floor_before != self.floors() {
             self.rebuild();
         } else if let Some(seq) = first_edited {
-            self.render_from(self.groups.list.iter().position(|group| group.last_seq() >= seq).unwrap_or(0));
+            self.forget_view_from(self.groups.list.iter().position(|group| group.last_seq() >= seq).unwrap_or(0));
         }
+    }
+
+    /// Whether it lacks messages that have become live again, so that it has to be loaded from the store.
+    pub fn is_outdated(&self) -> bool {
+        self.is_outdated
+    }
+
+    fn brings_back_messages(&self, decision: &Decision) -> bool {
+        match decision {
+            Decision::Void { .. } => true,
+            Decision::Compaction(compaction) => compaction.first_kept < self.first_kept(),
+            Decision::Mark { seqs, mark: Mark::Pinned | Mark::Normal } => {
+                seqs.iter().any(|&seq| self.message(seq).is_none())
+            }
+            _ => false,
+        }
+    }
+
+    /// Carries out a mark or a rewind. Returns whether the groups have to be built again.
+    fn apply_to_messages(&mut self, decision: &Decision) -> bool {
+        match decision {
+            Decision::Mark { seqs, mark: Mark::Pinned } => {
+                self.pinned.extend(seqs);
+                seqs.iter().any(|&seq| self.pin_may_change_view(seq))
+            }
+            Decision::Mark { seqs, mark } => {
+                let seqs: BTreeSet<Seq> = seqs.iter().copied().collect();
+                self.pinned.retain(|seq| !seqs.contains(seq));
+                self.messages.retain(|message| *mark == Mark::Normal || !seqs.contains(&message.seq));
+                true
+            }
+            Decision::Rewind { to } => {
+                self.pinned.retain(|seq| seq <= to);
+                self.messages.retain(|message| message.seq <= *to);
+                true
+            }
+            _ => false,
+        }
+    }
+
+    /// A pin undoes the shortening of its group, and lets a result answer a call that stayed before the summary.
+    fn pin_may_change_view(&self, seq: Seq) -> bool {
+        let is_shortened =
+            |message: &Arc<Message>| self.edits.range((message.seq, 0)..(message.seq + 1, 0)).next().is_some();
+        let mut before_summary = self.groups().iter().take_while(|group| group.first_seq() < self.first_kept());
+        let has_result = self.message(seq).is_some_and(|message| message.parts().iter().any(|part| part.is_result()));
+        (!self.edits.is_empty() && self.groups_with(seq).flat_map(Group::messages).any(is_shortened))
+            || (has_result && before_summary.any(|group| group.calls.iter().any(|call| call.result.is_none())))
+    }
+
+    /// The groups that hold a live message. There are several only if it has results for different replies.
+    pub fn groups_with(&self, seq: Seq) -> impl Iterator<Item = &Group> {
+        // Each part is in one group, which bounds the search.
+        let most = self.message(seq).map_or(0, |message| message.parts().len().max(1));
+        let earlier = &self.groups()[..self.groups().partition_point(|group| group.first_seq() <= seq)];
+        earlier.iter().rev().filter(move |group| group.messages().any(|message| message.seq == seq)).take(most)
+    }
+
+    /// Changes the setup, and keeps the messages.
+    pub fn set_fixed(&mut self, fixed: Arc<Fixed>) {
+        // Only the format's and the model's rules decide how messages are grouped.
+        let has_same_groups = fixed.model == self.fixed.model;
+        self.fixed = fixed;
+        if has_same_groups { self.forget_view_from(0) } else { self.rebuild() }
     }
 
     /// The context as it would be after a decision that rewrites the prompt.
@@ -276,28 +356,44 @@ impl Context {
         let is_live = |seq: Seq| messages.binary_search_by_key(&seq, |message| message.seq).is_ok();
         self.edits.retain(|&(seq, _), _| is_live(seq));
         self.recalls.retain(|&seq, _| is_live(seq));
-        self.json_bytes = self.messages.iter().map(|message| message.json.get().len()).sum();
+        (self.json_bytes, self.text_bytes, self.damaged) = (0, 0, Vec::new());
+        let messages = std::mem::take(&mut self.messages);
+        messages.iter().for_each(|message| self.add_to_totals(message));
+        self.messages = messages;
         self.groups =
             Groups::around_summary(self.rules(), first_kept, self.pinned.clone(), self.messages.iter().cloned());
-        self.render_from(0);
+        self.forget_view_from(0);
     }
 
     pub fn rules(&self) -> Rules {
         self.fixed.rules()
     }
 
-    fn render_from(&mut self, first: usize) {
+    /// Returns how many groups of system messages open the view, and the index of the group that the summary precedes.
+    fn opening(&self) -> (usize, usize) {
         // The summary follows the system messages that open the conversation. It goes before one that the provider
         // accepts only after a user's turn.
         let first_kept = self.first_kept();
         let may_lead =
             |group: &&Group| !(group.carries_state() && group.lead[0].parsed.placement == Placement::BeforeReply);
         let leading = self.groups.list[..self.leading_groups()].iter().take_while(may_lead).count();
-        let summary_at = self.groups.list[..leading].partition_point(|group| group.first_seq() < first_kept);
+        (leading, self.groups.list[..leading].partition_point(|group| group.first_seq() < first_kept))
+    }
+
+    /// Drops the view from group `first` on. It is rendered again when it is next needed.
+    fn forget_view_from(&mut self, first: usize) {
+        let (leading, summary_at) = self.opening();
         if first <= summary_at || first < leading {
-            self.view = self.view_of_setup();
+            self.view = LazyView::default();
         } else {
-            self.view.truncate_to_group(first);
+            self.view.reopen().truncate_to_group(first);
+        }
+    }
+
+    fn render_rest(&self, mut view: View) -> View {
+        let (first_kept, (leading, summary_at)) = (self.first_kept(), self.opening());
+        if view.group_count() == 0 {
+            view = self.view_of_setup();
         }
         let hidden = if self.opens_with_providers_summary() { first_kept } else { 0 };
         let renderer = Renderer {
@@ -308,12 +404,12 @@ impl Context {
             floors: self.floors(),
             stale_citations: &self.stale_citations,
         };
-        for index in self.view.group_count()..=self.groups.list.len() {
+        for index in view.group_count()..=self.groups.list.len() {
             if index == summary_at {
-                self.summary_item().into_iter().for_each(|summary| self.view.push(summary));
+                self.summary_item().into_iter().for_each(|summary| view.push(summary));
             }
             let Some(group) = self.groups.list.get(index) else { break };
-            let previous = self.view.last_speaker().filter(|_| index >= leading);
+            let previous = view.last_speaker().filter(|_| index >= leading);
             let recall = self.recalls.get(&group.first_seq()).filter(|recall| !recall.passages.is_empty());
             let mut items = match recall {
                 _ if group.first_seq() < hidden => Vec::new(),
@@ -324,13 +420,14 @@ impl Context {
             if renderer.rules.takes_one_system_message
                 && index < leading
                 && !group.carries_state()
-                && let (Some(last), [next]) = (self.view.items().last(), items.as_slice())
+                && let (Some(last), [next]) = (view.items().last(), items.as_slice())
                 && let Some(joined) = message::join_texts(self.fixed.dialect(), &last.json, &next.json)
             {
-                self.view.join_to_last(items.remove(0), joined);
+                view.join_to_last(items.remove(0), joined);
             }
-            self.view.push_group(items);
+            view.push_group(items);
         }
+        view
     }
 
     /// A view with only the system messages that the setup has.
@@ -374,7 +471,7 @@ impl Context {
     }
 
     pub fn view(&self) -> &View {
-        &self.view
+        self.view.get(|start| self.render_rest(start))
     }
 
     pub fn groups(&self) -> &[Group] {
@@ -426,15 +523,15 @@ impl Context {
 
     /// The whole request.
     pub fn size(&self) -> Size {
-        self.fixed.size + self.view.whole().0
+        self.fixed.size + self.view().whole().0
     }
 
     pub fn group_size(&self, group: usize) -> Size {
-        self.view.group_items(group).iter().map(Item::size).sum()
+        self.view().group_items(group).iter().map(Item::size).sum()
     }
 
     pub fn is_pinned(&self, group: &Group) -> bool {
-        group.messages().any(|message| self.pinned.contains(&message.seq))
+        !self.pinned.is_empty() && group.messages().any(|message| self.pinned.contains(&message.seq))
     }
 
     /// How many system messages open the conversation. One that is merely the first after a summary does not.
@@ -475,19 +572,24 @@ impl Context {
         self.groups().iter().enumerate().map(is_permanent).collect()
     }
 
+    /// As [`View::prefix`], but renders nothing if that much of the view is unchanged.
+    fn prefix(&self, length: usize) -> Option<(Size, u64)> {
+        self.view.rendered_prefix(length).or_else(|| self.view().prefix(length))
+    }
+
     /// The cursor of the view's first `length` messages.
     pub fn cursor_at(&self, length: usize) -> Cursor {
-        let chain = self.view.prefix(length).unwrap_or_default().1;
+        let chain = self.prefix(length).unwrap_or_default().1;
         Cursor { decision: self.head.last_decision, length, chain, fixed: self.fixed.hash, ..Cursor::default() }
     }
 
     pub fn cursor(&self) -> Cursor {
-        self.cursor_at(self.view.items().len())
+        self.cursor_at(self.view().items().len())
     }
 
     /// Whether the view still starts with the messages that a cursor names.
     pub fn starts_with(&self, cursor: &Cursor) -> bool {
-        self.view.prefix(cursor.length).is_some_and(|(_, chain)| chain == cursor.chain)
+        self.prefix(cursor.length).is_some_and(|(_, chain)| chain == cursor.chain)
     }
 
     /// Whether the whole request still starts as it did at a cursor.
@@ -519,7 +621,7 @@ impl Context {
 
     /// What follows the view for one request: the `ephemeral` messages, or a user's turn after a reply that was cut short.
     pub fn ending(&self, ephemeral: &[Arc<Message>]) -> Ending {
-        let last = self.view.last_turn();
+        let last = self.view().last_turn();
         let is_mid_turn =
             self.groups.links.is_mid_turn() || self.groups().last().is_some_and(|group| group.ends_with_approval);
         if ephemeral.is_empty() || is_mid_turn {

@@ -1,7 +1,9 @@
 //! The list of messages that the model sees, with the size and hash of each of its prefixes.
 
 use std::ops::Range;
+use std::sync::OnceLock;
 
+use parking_lot::Mutex;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{Item, Topic};
@@ -51,6 +53,11 @@ impl View {
     /// The size and hash of the first `length` messages, if there are that many.
     pub fn prefix(&self, length: usize) -> Option<(Size, u64)> {
         if length == 0 { Some(Default::default()) } else { self.prefixes.get(length - 1).copied() }
+    }
+
+    /// For each length from 1 on, the hash of that many messages.
+    pub fn prefix_hashes(&self) -> Vec<u64> {
+        self.prefixes.iter().map(|&(_, hash)| hash).collect()
     }
 
     pub fn whole(&self) -> (Size, u64) {
@@ -122,5 +129,41 @@ impl View {
             self.loads.truncate(start);
             self.groups.truncate(group);
         }
+    }
+}
+
+/// A view whose end is rendered only when somebody looks at it. Each result of a reply changes that reply's whole
+/// group, so rendering at once would take quadratic time for results that are appended one by one.
+#[derive(Default)]
+pub(super) struct LazyView {
+    complete: OnceLock<View>,
+    /// While the view is not complete, the groups at its start that are still right.
+    start: Mutex<View>,
+}
+
+impl LazyView {
+    /// `render_rest` adds the groups that are missing. It runs only if there was a change since the last call.
+    pub fn get(&self, render_rest: impl FnOnce(View) -> View) -> &View {
+        self.complete.get_or_init(|| render_rest(std::mem::take(&mut *self.start.lock())))
+    }
+
+    /// Marks the view as incomplete, and returns it so that the caller can remove the groups that have changed.
+    pub fn reopen(&mut self) -> &mut View {
+        let start = self.start.get_mut();
+        if let Some(complete) = self.complete.take() {
+            *start = complete;
+        }
+        start
+    }
+
+    /// As [`View::prefix`], if that many messages are rendered already.
+    pub fn rendered_prefix(&self, length: usize) -> Option<(Size, u64)> {
+        self.complete.get().map_or_else(|| self.start.lock().prefix(length), |view| view.prefix(length))
+    }
+}
+
+impl Clone for LazyView {
+    fn clone(&self) -> LazyView {
+        LazyView { complete: self.complete.clone(), start: Mutex::new(self.start.lock().clone()) }
     }
 }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
 use indexmap::IndexMap;
 use lru::LruCache;
@@ -16,8 +17,13 @@ use crate::store::SessionKey;
 
 const CACHE_BYTES: usize = 64 << 20;
 const CACHE_SESSIONS: usize = 1024;
+/// A few sessions of screenshots would fill the cache, and then push each other out at every turn. So media has an
+/// allowance of its own, but only for as long as its session is in use.
+const IN_USE_FOR: Duration = Duration::from_mins(5);
 /// Beside a message's JSON and the text read from it, its parts, group and item take about this much.
 const BYTES_PER_MESSAGE: usize = 1024;
+/// About what a message's keys, ids and escapes take. The rest of its JSON that is not text counts as media.
+const JSON_BYTES_PER_MESSAGE: usize = 256;
 
 /// One session's place in the cache.
 #[derive(Default)]
@@ -35,7 +41,15 @@ pub(super) struct Slot {
     pub created_here: AtomicBool,
     /// This process has stored a reply that ended one of the session's turns.
     pub saw_turn_end: AtomicBool,
+    weight: Weight,
+}
+
+/// The memory that one session, or the whole cache, takes.
+#[derive(Default)]
+struct Weight {
     bytes: AtomicUsize,
+    /// Not included in `bytes`.
+    media_bytes: AtomicUsize,
 }
 
 pub(super) struct Cached {
@@ -116,46 +130,78 @@ impl Engine {
 }
 
 pub(super) struct Slots {
-    by_name: Mutex<LruCache<String, Arc<Slot>>>,
-    bytes: AtomicUsize,
-}
-
-impl Default for Slots {
-    fn default() -> Slots {
-        Slots { by_name: Mutex::new(LruCache::unbounded()), bytes: AtomicUsize::new(0) }
-    }
+    /// Each with the time of its last use.
+    by_name: Mutex<LruCache<String, (Arc<Slot>, Instant)>>,
+    weight: Weight,
+    most_media_bytes: usize,
 }
 
 impl Slots {
+    pub fn new(most_media_bytes: usize) -> Slots {
+        Slots { by_name: Mutex::new(LruCache::unbounded()), weight: Weight::default(), most_media_bytes }
+    }
+
     pub fn get(&self, name: &str) -> Arc<Slot> {
         tracing::Span::current().record("session", name);
-        let mut by_name = self.by_name.lock();
+        let (mut by_name, now) = (self.by_name.lock(), Instant::now());
         let new = || {
             // The host may send a name of any length, so it counts too: once in the slot, and once as its key.
-            self.bytes.fetch_add(2 * name.len(), Relaxed);
-            Arc::new(Slot { name: name.to_owned(), ..Slot::default() })
+            self.weight.bytes.fetch_add(2 * name.len(), Relaxed);
+            (Arc::new(Slot { name: name.to_owned(), ..Slot::default() }), now)
         };
-        let slot = by_name.get_or_insert_ref(name, new).clone();
-        while self.bytes.load(Relaxed) > CACHE_BYTES || by_name.len() > CACHE_SESSIONS {
-            let idle =
-                by_name.iter().rev().find(|(_, slot)| Arc::strong_count(slot) == 1).map(|(name, _)| name.clone());
-            let Some(evicted) = idle.and_then(|name| by_name.pop(&name)) else { break };
+        let (slot, last_use) = by_name.get_or_insert_mut_ref(name, new);
+        *last_use = now;
+        let slot = slot.clone();
+        while self.exceeds(0) || by_name.len() > CACHE_SESSIONS {
+            let oldest_idle = by_name.iter().rev().find(|(_, (slot, _))| Arc::strong_count(slot) == 1);
+            let Some((name, (_, last_use))) = oldest_idle else { break };
+            let has_room = by_name.len() <= CACHE_SESSIONS && !self.exceeds(self.most_media_bytes);
+            if has_room && now - *last_use < IN_USE_FOR {
+                break;
+            }
+            let name = name.clone();
+            let Some((evicted, _)) = by_name.pop(&name) else { break };
             self.weigh(&evicted, None);
-            self.bytes.fetch_sub(2 * evicted.name.len(), Relaxed);
+            self.weight.bytes.fetch_sub(2 * name.len(), Relaxed);
         }
         slot
+    }
+
+    /// Whether the cache is too full, if `free_media_bytes` of its media do not count.
+    fn exceeds(&self, free_media_bytes: usize) -> bool {
+        let Weight { bytes, media_bytes } = &self.weight;
+        bytes.load(Relaxed) + media_bytes.load(Relaxed).saturating_sub(free_media_bytes) > CACHE_BYTES
     }
 
     /// Records how much a slot holds now.
     pub fn weigh(&self, slot: &Slot, context: Option<&Context>) {
         let bytes = context.map_or(0, |context| {
-            let messages = 2 * context.json_bytes + BYTES_PER_MESSAGE * context.messages.len();
+            let messages = 2 * context.text_bytes + BYTES_PER_MESSAGE * context.messages.len();
             let written =
                 context.fixed.size.text + context.compaction().map_or(0, |compaction| compaction.summary_tokens);
             let files: usize = context.fixed.setup.files.iter().map(|file| file.content.len()).sum();
             messages + files + 24 * written as usize
         });
-        self.bytes.fetch_add(bytes, Relaxed);
-        self.bytes.fetch_sub(slot.bytes.swap(bytes, Relaxed), Relaxed);
+        let media_bytes = context.map_or(0, |context| {
+            context.json_bytes.saturating_sub(context.text_bytes + JSON_BYTES_PER_MESSAGE * context.messages.len())
+        });
+        let update = |total: &AtomicUsize, own: &AtomicUsize, new: usize| {
+            total.fetch_add(new, Relaxed);
+            total.fetch_sub(own.swap(new, Relaxed), Relaxed);
+        };
+        update(&self.weight.bytes, &slot.weight.bytes, bytes);
+        update(&self.weight.media_bytes, &slot.weight.media_bytes, media_bytes);
+    }
+
+    /// Drops the context of a session that was deleted. An operation that is using it drops it itself, when it finds
+    /// the session gone.
+    pub fn forget(&self, name: &str) {
+        let slot = self.by_name.lock().peek(name).map(|(slot, _)| slot.clone());
+        if let Some(slot) = slot
+            && let Ok(mut cached) = slot.cached.try_lock()
+        {
+            *cached = None;
+            self.weigh(&slot, None);
+        }
     }
 }

@@ -84,7 +84,8 @@ impl Engine {
         job: &CompactionJob,
         reason: Option<Reason>,
     ) -> Result<CompactResult> {
-        self.write(access, |session| session.commit(job.digest(session, reason)?)).await
+        self.write_prepared(access, |session| job.digest(session, reason), |session, digest| session.commit(digest))
+            .await
     }
 
     async fn compact_with(

@@ -64,16 +64,19 @@ pub struct Engine {
 impl Engine {
     /// Touches no file: the store is opened at first use.
     pub fn new(store_path: PathBuf, config: Config, host: Arc<dyn Host>) -> Arc<Engine> {
-        let store = Store::new(store_path, config.store.durability);
+        Engine::with_store(Store::new(store_path, config.store.durability), config, host)
+    }
+
+    pub fn with_store(store: Store, config: Config, host: Arc<dyn Host>) -> Arc<Engine> {
         let stopping = CancellationToken::new();
         let background = TaskTracker::new();
         Arc::new(Engine {
             upkeep: background::upkeep::Upkeep::new(store.for_housework(), background.clone(), stopping.clone()),
             store,
             shared: config.store.shared.clone().map(SharedStore::new),
+            slots: cache::Slots::new(config.store.media_cache_megabytes.saturating_mul(1 << 20)),
             config,
             host,
-            slots: cache::Slots::default(),
             content_hashes: content_hashes::ContentHashes::default(),
             windows: probes::LoadedWindows::default(),
             recent_notes: summarize::RecentNotes::default(),

@@ -7,7 +7,7 @@ use super::Engine;
 use super::cache::{Access, Cached, Lender};
 use crate::api::{Error, Result};
 use crate::context::{Budget, Context, Cursor, Fixed, Group, Meter, Rewriting, Window};
-use crate::log::{Compaction, Decision, Failure, FailureCause, Seq};
+use crate::log::{Compaction, Decision, Failure, FailureCause, Head, LiveLog, Seq, Setup};
 use crate::message::json::Raw;
 use crate::models::{self, Limits, ModelName};
 use crate::policy::Situation;
@@ -15,7 +15,7 @@ use crate::policy::replies::LastPrompt;
 use crate::provider::{Fields, Relay};
 use crate::store::{SessionKey, Transaction};
 use crate::summarize::{self, HostModel, Summarizer};
-use crate::threads::slow_if;
+use crate::threads::{slow, slow_if};
 
 pub(super) struct Session<'a> {
     pub engine: &'a Engine,
@@ -28,26 +28,59 @@ pub(super) struct Session<'a> {
     pub now_ms: u64,
 }
 
+/// A context that is further behind the store than this is loaded again, on a thread that holds up no other request.
+const MOST_MESSAGES_BEHIND: u64 = 256;
+const MOST_DECISIONS_BEHIND: u64 = 64;
+
 impl Engine {
     /// Runs `work` on the session as it is stored now. Like [`Self::write`], it waits for locks without blocking.
     pub(super) async fn read<T>(&self, access: &Access, work: impl FnOnce(&mut Session) -> Result<T>) -> Result<T> {
         let mut cached = access.slot.cached.lock().await;
-        let has_to_load = cached.is_none();
-        slow_if(has_to_load, self.store.read(|store| self.with_session(store, access, &mut cached, work))).await
+        let transaction = self.store.begin_reading().await?;
+        let is_current = transaction.step(|store| self.catch_up(store, access, &mut cached))?;
+        let run = move || transaction.run(|store| self.with_session(store, access, &mut cached, is_current, work));
+        slow_if(!is_current, async { run() }).await
+    }
+
+    /// As [`Self::write`], for a change that takes long to work out. `prepare` runs while others can still write, and
+    /// again under the lock only if another process has changed the session in between.
+    pub(super) async fn write_prepared<P, T>(
+        &self,
+        access: &Access,
+        prepare: impl Fn(&Session) -> Result<P>,
+        commit: impl FnOnce(&mut Session, P) -> Result<T>,
+    ) -> Result<T> {
+        let state_of = |session: &Session| (session.key, session.context.head);
+        slow(async move {
+            let (state, prepared) = self.read(access, |session| Ok((state_of(session), prepare(session)?))).await?;
+            self.write(access, |session| {
+                let prepared = if state_of(session) == state { prepared } else { prepare(session)? };
+                commit(session, prepared)
+            })
+            .await
+        })
+        .await
     }
 
     /// Runs `work` as the store's only writer. All that it logs is kept or, if it fails, none.
     pub(super) async fn write<T>(&self, access: &Access, work: impl FnOnce(&mut Session) -> Result<T>) -> Result<T> {
-        // Loading a session takes long, so it happens before other writers are locked out.
-        if access.slot.cached.lock().await.is_none() {
+        let mut has_loaded = false;
+        let (transaction, mut in_cache, is_current) = loop {
+            let (transaction, mut cached) = self.lock_store_and_cache(access).await?;
+            let is_current = transaction.step(|store| self.catch_up(store, access, &mut cached))?;
+            if is_current || has_loaded {
+                break (transaction, cached, is_current);
+            }
+            // Loading a session takes long, so it happens while other writers are not locked out.
+            drop((transaction, cached));
             self.read(access, |_| Ok(())).await?;
-        }
-        let (transaction, mut in_cache) = self.lock_store_and_cache(access).await?;
+            has_loaded = true;
+        };
         // The context is out of the cache while it changes, so that a panic cannot leave it ahead of the store.
         let mut cached = in_cache.take();
         let mut head_before = None;
         let outcome = transaction.run(|store| {
-            self.with_session(store, access, &mut cached, |session| {
+            self.with_session(store, access, &mut cached, is_current, |session| {
                 head_before = Some(session.context.head);
                 work(session)
             })
@@ -89,17 +122,26 @@ impl Engine {
         }
     }
 
+    /// Loads the context first, unless [`Self::catch_up`] has found in this transaction that it `is_current`.
     fn with_session<T>(
         &self,
         store: &Transaction,
         access: &Access,
         cached: &mut Option<Cached>,
+        is_current: bool,
         work: impl FnOnce(&mut Session) -> Result<T>,
     ) -> Result<T> {
         let name = &access.slot.name;
-        let earlier = cached.take();
-        let key = store.find_session(name)?.ok_or_else(|| Error::session_not_found(name))?;
-        let Cached { context, last_prompt, .. } = cached.insert(self.catch_up(store, key, earlier)?);
+        let current = match cached.take() {
+            Some(cached) if is_current => cached,
+            Some(cached) => Cached { context: self.reload(store, cached.key, &cached.context)?, ..cached },
+            None => {
+                let key = store.find_session(name)?.ok_or_else(|| Error::session_not_found(name))?;
+                let (store_failures, context) = (self.store.failures(), self.load(store, key, None)?);
+                Cached { key, store_failures, context, last_prompt: None }
+            }
+        };
+        let Cached { key, context, last_prompt, .. } = cached.insert(current);
         // What is logged for another model leaves the cached context behind, and the next operation catches up.
         let mut for_other_model = access.other_model.clone().map(|fixed| context.for_model(fixed));
         let seen = for_other_model.as_mut().unwrap_or(context);
@@ -107,7 +149,7 @@ impl Engine {
             engine: self,
             store,
             name,
-            key,
+            key: *key,
             context: seen,
             last_prompt,
             lender: access.lender.as_ref(),
@@ -117,29 +159,63 @@ impl Engine {
         outcome
     }
 
-    /// Takes in what other processes have written.
-    fn catch_up(&self, store: &Transaction, key: SessionKey, cached: Option<Cached>) -> Result<Cached> {
-        let store_failures = self.store.failures();
-        let Some(mut cached) = cached.filter(|cached| (cached.key, cached.store_failures) == (key, store_failures))
-        else {
-            return Ok(Cached { key, store_failures, context: self.load(store, key, None)?, last_prompt: None });
-        };
-        let (known, head) = (cached.context.head, store.head(key)?);
-        if known.last_decision != head.last_decision {
-            cached.context = self.load(store, key, Some(&cached.context.fixed))?;
-        } else if known.last_seq != head.last_seq {
-            let messages =
-                store.shown_messages(key, cached.context.fixed.setup.format, known.last_seq + 1..=head.last_seq)?;
-            cached.context.extend(messages.into_iter().map(Arc::new));
+    /// Adds what other processes have logged to the cached context, if that is quick. Returns whether the context is
+    /// now up to date. One that belongs to a deleted session, or to a store that was replaced, leaves the cache.
+    fn catch_up(&self, store: &Transaction, access: &Access, in_cache: &mut Option<Cached>) -> Result<bool> {
+        // The context is out of the cache while it changes, so that a failure cannot leave it half updated.
+        let Some(mut cached) = in_cache.take() else { return Ok(false) };
+        if store.find_session(&access.slot.name)? != Some(cached.key) || self.store.failures() != cached.store_failures
+        {
+            self.slots.weigh(&access.slot, None);
+            return Ok(false);
         }
-        Ok(cached)
+        let (known, head) = (cached.context.head, store.head(cached.key)?);
+        let is_near = (known.last_seq..=known.last_seq + MOST_MESSAGES_BEHIND).contains(&head.last_seq)
+            && (known.last_decision..=known.last_decision + MOST_DECISIONS_BEHIND).contains(&head.last_decision);
+        if is_near && known != head {
+            self.replay_new_entries(store, cached.key, &mut cached.context, head)?;
+        }
+        Ok(!in_cache.insert(cached).context.is_outdated() && is_near)
     }
 
-    /// Reads the live context. If the setup is still that of `known`, its system prompt and tools are not counted again.
+    /// Applies the entries up to `head` in the order in which they were logged, as the process that wrote them did.
+    fn replay_new_entries(
+        &self,
+        store: &Transaction,
+        key: SessionKey,
+        context: &mut Context,
+        head: Head,
+    ) -> Result<()> {
+        let known = context.head;
+        let messages = store.shown_messages(key, context.fixed.setup.format, known.last_seq + 1..=head.last_seq)?;
+        let mut messages = messages.into_iter().map(Arc::new).peekable();
+        for logged in store.decisions_after(key, known.last_decision, head.last_decision - known.last_decision)? {
+            context.extend(std::iter::from_fn(|| messages.next_if(|message| message.seq <= logged.after_seq)));
+            if let Decision::Setup(setup) = &logged.decision {
+                context.set_fixed(Arc::new(context.fixed.changed_to(Setup::clone(setup), &self.config)?));
+            }
+            context.apply(logged);
+        }
+        context.extend(messages);
+        // The last messages may be hidden, and then they were not read.
+        context.head = head;
+        Ok(())
+    }
+
+    /// Reads the live context. What its setup has in common with `known` is not counted again.
     pub(super) fn load(&self, store: &Transaction, key: SessionKey, known: Option<&Arc<Fixed>>) -> Result<Context> {
-        let log = store.live_log(key)?;
-        let fixed = match known.filter(|fixed| fixed.setup == log.setup) {
-            Some(fixed) => fixed.clone(),
+        self.context_of(store.live_log(key, &[])?, known)
+    }
+
+    /// As [`Self::load`], but the messages that an `earlier` context of the session has are not read and parsed again.
+    fn reload(&self, store: &Transaction, key: SessionKey, earlier: &Context) -> Result<Context> {
+        self.context_of(store.live_log(key, &earlier.messages)?, Some(&earlier.fixed))
+    }
+
+    fn context_of(&self, log: LiveLog, known: Option<&Arc<Fixed>>) -> Result<Context> {
+        let fixed = match known {
+            Some(fixed) if fixed.setup == log.setup => fixed.clone(),
+            Some(fixed) => Arc::new(fixed.changed_to(log.setup.clone(), &self.config)?),
             None => Arc::new(Fixed::new(log.setup.clone(), &self.config)?),
         };
         Ok(Context::new(fixed, log))
@@ -172,9 +248,23 @@ impl Session<'_> {
         work(&mut Session { key, context, last_prompt: &mut None, ..*self })
     }
 
-    /// Reads the context again, after a decision that changed the setup or which messages are live.
+    /// Reads the context again.
     pub fn reload(&mut self) -> Result<()> {
-        *self.context = self.engine.load(self.store, self.key, Some(&self.context.fixed))?;
+        *self.context = self.engine.reload(self.store, self.key, self.context)?;
+        Ok(())
+    }
+
+    /// Reads the context again if a decision has brought back messages that it does not hold.
+    pub fn reload_if_outdated(&mut self) -> Result<()> {
+        if self.context.is_outdated() { self.reload() } else { Ok(()) }
+    }
+
+    /// Logs a new setup, and keeps the context's messages. Fails if a field of the setup is not valid.
+    pub fn log_setup(&mut self, setup: Setup) -> Result<()> {
+        let mut fixed = self.context.fixed.changed_to(setup, &self.engine.config)?;
+        fixed.setup.fixed_hash = fixed.hash;
+        self.log(Decision::Setup(Box::new(fixed.setup.clone())))?;
+        self.context.set_fixed(Arc::new(fixed));
         Ok(())
     }
 

@@ -5,7 +5,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::Seq;
-use crate::message::json::Raw;
+use crate::message::json::{Raw, to_raw};
 use crate::message::{Format, Kind, Parsed, Part, Role};
 use crate::tokens;
 
@@ -35,6 +35,9 @@ pub struct ReplyFacts {
     /// It only repeats earlier messages: it is an agent's summary of them, our notes on them, or a copy of one.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_repetition: bool,
+    /// It is our own note, in the place of a message that is damaged in the store.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub damaged: bool,
     /// What its reasoning was billed as, which the visible text does not show.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reasoning_tokens: Option<u64>,
@@ -56,6 +59,14 @@ impl Message {
             .filter(|tokens| tokens.len() == parsed.parts.len() && parsed.parts.iter().zip(tokens).all(is_plausible));
         let tokens = counted.unwrap_or_else(|| parsed.parts.iter().map(count_part).collect());
         Message { seq: 0, time_ms: 0, json, parsed, tokens, facts: ReplyFacts::default() }
+    }
+
+    /// The note that takes the place of a message that cannot be read.
+    pub fn stand_in(format: Format, seq: Seq) -> Message {
+        let note = format!("[Message #{seq} is missing here: it is damaged in the store.]");
+        let json = to_raw(&format.dialect().user_message(&note));
+        let facts = ReplyFacts { from_host: true, damaged: true, ..ReplyFacts::default() };
+        Message { seq, facts, ..Message::read(format, json, None).expect("a format reads the messages that it writes") }
     }
 
     pub fn role(&self) -> Role {

@@ -9,6 +9,8 @@ mod message;
 mod recall;
 mod shared;
 
+use std::sync::Arc;
+
 pub use decision::*;
 pub use ledger::*;
 pub use message::{Message, ReplyFacts, count_part, read_parts};
@@ -35,7 +37,7 @@ pub struct LiveLog {
     /// The compaction in force.
     pub summary: Option<DecisionNo>,
     /// In order, without those that were compacted, excluded or rewound.
-    pub messages: Vec<Message>,
+    pub messages: Vec<Arc<Message>>,
     pub pinned: Vec<Seq>,
     /// In order.
     pub decisions: Vec<Logged>,

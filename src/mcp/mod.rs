@@ -117,13 +117,16 @@ impl Server {
     }
 
     async fn list_sessions(&self) -> Answer {
-        let sessions = match self.store_path.exists() {
-            true => self.engine.list(ListParams::default()).await.map_err(|error| error.message)?.sessions,
-            false => Vec::new(),
+        let params = ListParams { limit: Some(MOST_SESSIONS_LISTED as u64), ..ListParams::default() };
+        let (sessions, stored) = match self.store_path.exists() {
+            true => {
+                let list = self.engine.list(params).await.map_err(|error| error.message)?;
+                (list.sessions, self.engine.count_sessions().await.map_err(|error| error.message)?)
+            }
+            false => (Vec::new(), 0),
         };
-        let shown = sessions.len().min(MOST_SESSIONS_LISTED);
-        let mut text = format!("The {shown} most recently used of {} stored sessions:", sessions.len());
-        for session in &sessions[..shown] {
+        let mut text = format!("The {} most recently used of {stored} stored sessions:", sessions.len());
+        for session in &sessions {
             let (id, time) = (&session.session_id, report::time(session.updated_ms));
             text += &format!("\n{id:?}: {} messages, the last at {time}", session.messages);
         }

@@ -180,7 +180,7 @@ impl<'a> Candidate<'a> {
 
 /// Caps the tool output from `first_group` on that is too large a share of the threshold.
 pub fn cap(context: &Context, meter: &Meter, threshold: u64, first_group: usize) -> Option<Decision> {
-    let limit = (threshold * CAP_PERCENT / 100).max(4 * NOTE_TOKENS);
+    let limit = cap_limit(threshold);
     // Most turns end here, without a look at any part.
     if context.view().load().largest_output <= meter.scale.text_within(limit) {
         return None;
@@ -199,6 +199,18 @@ pub fn cap(context: &Context, meter: &Meter, threshold: u64, first_group: usize)
         })
         .collect();
     shortening(ShorteningCause::Cap, edits)
+}
+
+fn cap_limit(threshold: u64) -> u64 {
+    (threshold * CAP_PERCENT / 100).max(4 * NOTE_TOKENS)
+}
+
+/// Whether [`cap`] could find anything in new messages. Unlike `cap`, this does not need the view to be rendered.
+pub fn may_need_cap(messages: &[Message], meter: &Meter, threshold: u64) -> bool {
+    // The view may show a part with a notice before it, or with the tools that it loads.
+    let surely_small = meter.scale.text_within(cap_limit(threshold)) / 2;
+    let mut parts = messages.iter().flat_map(|message| message.parts().iter().zip(&message.tokens));
+    parts.any(|(part, &tokens)| tokens > surely_small || !part.loaded_tools.is_empty())
 }
 
 /// Shortens what a compaction has to keep until it is under `threshold`, in the order that does the least harm.

@@ -30,8 +30,15 @@ use crate::text;
 
 /// These methods change the stored history and never wait for a model. They run to their end even after the host has
 /// gone, so that nothing it sent is lost.
-const METHODS_THAT_MUST_FINISH: [&str; 6] =
-    ["session.open", "session.append", "session.sync", "session.rewind", "session.delete", "history.mark"];
+const METHODS_THAT_MUST_FINISH: [&str; 7] = [
+    "session.open",
+    "session.append",
+    "session.sync",
+    "session.rewind",
+    "session.delete",
+    "session.purge",
+    "history.mark",
+];
 
 /// Resolves to the JSON of a response, or to `None` for a message that gets no response.
 type Answer = BoxFuture<'static, Option<String>>;

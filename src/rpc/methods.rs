@@ -42,6 +42,7 @@ pub fn fill(table: &mut impl Table) {
     engine!("session.reset", reset, "Goes on in a new session, with a handoff note.");
     engine!("session.list", list, "Lists the stored sessions.");
     engine!("session.delete", delete, "Deletes a session and all its text.");
+    engine!("session.purge", purge, "Deletes the sessions of a scope, or those that are no longer used.");
     engine!("session.import", import, "Stores an agent's transcript or an export, or what is new in it.");
     engine!("session.export", export, "Writes a session's log as JSON lines.");
     engine!("context.assemble", assemble, "Returns the next prompt, after making room if it is needed.");

@@ -38,6 +38,7 @@ pub fn serve(store_path: PathBuf, config: Config) -> io::Result<ExitCode> {
     let outbox = Outbox::new(frames.framing);
     let host = HostCalls::new(outbox.clone());
     let engine = Engine::new(store_path, config, Arc::new(host.clone()));
+    engine.start_expiry();
     let mut module = RpcModule::new(Services { engine: engine.clone(), host: host.clone() });
     methods::fill(&mut module);
     module.register_async_method("rpc.discover", async |_, _, _| openrpc::document()).map_err(io::Error::other)?;

@@ -36,11 +36,11 @@ impl Transaction<'_> {
     }
 
     /// Makes a session one of those that `context.fit` keeps for a scope, and that expire.
-    pub fn set_scope(&self, session: SessionKey, scope: &str, now_ms: u64) -> Result<()> {
-        self.execute("UPDATE sessions SET scope = ?, used_ms = ? WHERE id = ?", (scope, signed(now_ms), session.0))
-            .map(drop)
+    pub fn set_scope(&self, session: SessionKey, scope: &str) -> Result<()> {
+        self.execute("UPDATE sessions SET scope = ? WHERE id = ?", (scope, session.0)).map(drop)
     }
 
+    /// `now_ms` must be the real time, since that is what expiry goes by.
     pub fn note_use(&self, session: SessionKey, now_ms: u64) -> Result<()> {
         let sql = "UPDATE sessions SET used_ms = ?1 WHERE id = ?2 AND used_ms < ?1 - ?3";
         self.execute(sql, (signed(now_ms), session.0, USE_PRECISION_MS)).map(drop)

@@ -3,7 +3,8 @@
 use super::{SessionKey, Transaction, signed};
 use crate::api::Result;
 
-/// A claim that ends further off than this was made before the clock was set back, and does not hold.
+/// No claim is made for longer than this. One that seems to last longer was made before the clock was set back, and is
+/// ignored.
 const LONGEST_CLAIM_MS: i64 = 60_000;
 
 impl Transaction<'_> {

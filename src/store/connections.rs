@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use rusqlite::Connection;
 
 use super::errors::failed;
+use super::read_only::Source;
 use super::schema;
 use crate::api::{Error, ErrorKind, Result};
 use crate::config::Durability;
@@ -20,9 +21,11 @@ pub(super) struct Connections {
     pub path: PathBuf,
     durability: Durability,
     may_create: bool,
-    /// The last one used is used next, since it has the warmest cache.
+    /// Present if this user cannot write the store.
+    read_only: Option<Source>,
+    /// The connection that was returned last is leased next, since its cache of pages is the most useful.
     idle: Mutex<Vec<Open>>,
-    /// Each failure closes the connections, so that the next request opens the file as it is by then.
+    /// Counts the failures. Each one closes all connections, so that the next request opens the file afresh.
     pub failures: AtomicU64,
 }
 
@@ -40,7 +43,11 @@ pub(super) struct Lease<'a> {
 
 impl Connections {
     pub fn new(path: PathBuf, durability: Durability) -> Connections {
-        Connections { path, durability, may_create: true, idle: Mutex::default(), failures: 0.into() }
+        Connections { path, durability, may_create: true, read_only: None, idle: Mutex::default(), failures: 0.into() }
+    }
+
+    pub fn read_only(path: PathBuf, source: Source) -> Connections {
+        Connections { read_only: Some(source), ..Connections::new(path, Durability::Process) }
     }
 
     pub fn without_creating(&self) -> Connections {
@@ -55,7 +62,7 @@ impl Connections {
             // Opening may have to wait for another process, or migrate the store.
             None => slow(async { self.open() }).await.map_err(|error| self.close_all(error))?,
         };
-        // SQLite would go on writing to a file that has no name, and all of it would be lost.
+        // If the file was deleted or replaced, SQLite would go on writing to the old one, and all of that would be lost.
         if !self.is_in_memory() && open.file != file_id(&self.path) {
             let cause = "it was moved, replaced or deleted while in use. Open the session again";
             return Err(self.close_all(failed(cause)));
@@ -63,7 +70,7 @@ impl Connections {
         Ok(Lease { pool: self, open: Some(open), failures_before })
     }
 
-    /// Such a store lives in its one connection, so that is never closed, and transactions take turns on it.
+    /// A store in memory exists only in its one connection. That is never closed, and transactions take turns on it.
     pub fn is_in_memory(&self) -> bool {
         self.path == Path::new(IN_MEMORY)
     }
@@ -72,10 +79,16 @@ impl Connections {
         if self.is_in_memory() {
             return Ok(Open { connection: schema::open_in_memory()?, file: None });
         }
-        if self.may_create {
-            schema::create_private(&self.path).map_err(failed)?;
-        }
-        let connection = schema::open(&self.path, self.durability)?;
+        let connection = match &self.read_only {
+            Some(Source::InPlace) => schema::open_immutable(&self.path)?,
+            Some(Source::Copy(copy)) => schema::open(&copy.path(), self.durability)?,
+            None => {
+                if self.may_create {
+                    schema::create_private(&self.path).map_err(failed)?;
+                }
+                schema::open(&self.path, self.durability)?
+            }
+        };
         Ok(Open { connection, file: file_id(&self.path) })
     }
 
@@ -90,7 +103,7 @@ impl Connections {
 }
 
 impl Lease<'_> {
-    /// Closes every connection if `error` is the store's own.
+    /// Closes every connection if `error` is a failure of the store, as opposed to a refused request.
     pub fn note_failure(&self, error: Error) -> Error {
         if error.kind == ErrorKind::StoreFailed { self.pool.close_all(error) } else { error }
     }

@@ -11,20 +11,12 @@ use super::{SessionKey, Transaction, json_at, number_in, signed, to_json, unsign
 use crate::api::Result;
 use crate::log::{DecisionKind, DecisionNo, Logged, Seq};
 
-/// Deleting this many entries holds up no other writer for long.
-const ENTRIES_PER_PIECE: u64 = 500;
 /// Many files may start with the same line, such as a system prompt, and trying a bookmark means hashing the file.
 const MOST_BOOKMARKS_TRIED: i64 = 4;
 
 impl Transaction<'_> {
     pub fn name_session(&self, session: SessionKey, name: &str) -> Result<()> {
         self.execute("UPDATE sessions SET name = ? WHERE id = ?", (name, session.0)).map(drop)
-    }
-
-    pub fn abandoned_session(&self, now_ms: u64) -> Result<Option<SessionKey>> {
-        let sql = "SELECT id FROM sessions WHERE name IS NULL
-                   AND id NOT IN (SELECT session FROM claims WHERE expires_ms > ?)";
-        self.one(sql, [signed(now_ms)], |row| row.get(0).map(SessionKey))
     }
 
     /// The compactions after decision `after` that were logged while the session's last message was in `last_seqs`.
@@ -62,7 +54,7 @@ impl Transaction<'_> {
     }
 
     /// The session's bookmark, and its last decision when that was saved. A bookmark only saves time, so one that
-    /// cannot be read counts as none. So does one from before a rewind, whose messages may be gone.
+    /// cannot be read is ignored. So is one from before a rewind, because the messages that it counts on may be gone.
     pub fn bookmark<T: DeserializeOwned>(&self, session: SessionKey) -> Result<Option<(T, DecisionNo)>> {
         let sql = "SELECT body, last_decision FROM import_bookmarks WHERE session = ?";
         match self.one(sql, [session.0], |row| Ok((json_at(row, 0).ok(), unsigned_at(row, 1)?)))? {
@@ -71,18 +63,5 @@ impl Transaction<'_> {
             }
             _ => Ok(None),
         }
-    }
-
-    /// Deletes a hidden session's last entries, and the session with the last of them.
-    pub fn delete_piece(&self, session: SessionKey) -> Result<()> {
-        let head = self.head(session)?;
-        if head.last_seq.max(head.last_decision) <= ENTRIES_PER_PIECE {
-            return self.delete_session(session);
-        }
-        for (table, last) in [("messages", head.last_seq), ("decisions", head.last_decision)] {
-            let rows = (session.row(last.saturating_sub(ENTRIES_PER_PIECE)), session.last_row());
-            self.execute(&format!("DELETE FROM {table} WHERE id > ? AND id <= ?"), rows)?;
-        }
-        Ok(())
     }
 }

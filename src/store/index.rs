@@ -1,7 +1,8 @@
 //! The search index: for each term of each session, the messages that have it.
 //!
-//! FTS5 never sees a word, only its hash under the session's secret. So no query can be FTS syntax, a search reads
-//! nothing of other sessions, and what a deleted session leaves in the index until the next merge means nothing.
+//! FTS5 never sees a word, only its hash under a secret of the session. So a query cannot be taken for FTS syntax, and
+//! a search reads nothing of other sessions. Once a session and its secret are deleted, the hashes that stay in the
+//! index until the next merge cannot be traced to words.
 
 use std::ops::RangeInclusive;
 
@@ -11,10 +12,11 @@ use super::{SessionKey, Transaction, damaged, number_in, signed, unsigned_at};
 use crate::api::Result;
 use crate::log::{Order, Seq};
 
-/// An entry's rowid is its message's row and then the message's shape, which so comes free with every match.
+/// An entry's rowid is the id of its message's row, followed by these bits for the message's shape. So a match gives
+/// the shape without a further read.
 const SHAPE_BITS: u32 = 4;
 const SHAPE_MASK: i64 = (1 << SHAPE_BITS) - 1;
-/// Of five bits each: enough that two terms of one session hardly ever share a token.
+/// A hash is written as this many letters of five bits each. Two terms of one session then hardly ever share a token.
 const TOKEN_LETTERS: u32 = 7;
 
 /// A search looks each term up once for each loan.
@@ -182,7 +184,18 @@ impl Transaction<'_> {
         self.all(sql, (session.row(0), session.last_row()), |row| Ok(number_in(row.get(0)?)))
     }
 
-    pub(super) fn delete_index(&self, session: SessionKey) -> Result<()> {
-        self.execute("DELETE FROM search WHERE rowid BETWEEN ? AND ?", rowids(session)).map(drop)
+    /// Returns false if the session had no entries left.
+    pub(super) fn erase_some_of_index(&self, session: SessionKey) -> Result<bool> {
+        let sql = "DELETE FROM search WHERE rowid IN (SELECT rowid FROM search WHERE rowid BETWEEN ? AND ? LIMIT 32)";
+        Ok(self.execute(sql, rowids(session))? > 0)
+    }
+
+    /// FTS5 only notes that an entry is deleted, and frees its space when it merges the part of the index that holds
+    /// it. Returns false if nothing is worth merging.
+    pub(super) fn merge_some_of_index(&self) -> Result<bool> {
+        let changes_before = self.connection.total_changes();
+        self.execute("INSERT INTO search (search, rank) VALUES ('merge', 8)", [])?;
+        // The command itself counts as one change.
+        Ok(self.connection.total_changes() - changes_before > 1)
     }
 }

@@ -9,10 +9,12 @@ use super::{Store, failed, is_busy};
 use crate::api::Result;
 use crate::threads::slow;
 
-/// From this many pages on, a checkpoint between turns is worth its flushes to disk.
+/// A checkpoint has to flush both files to disk, so one between turns waits until the journal has this many pages.
 const DUE_PAGES: i64 = 500;
 /// A checkpoint keeps all writers out while it waits for a reader, so it waits only this long at a time.
 const READER_PATIENCE: Duration = Duration::from_millis(50);
+/// A purge tries until it succeeds, so each of its attempts can give up sooner.
+const PURGE_READER_PATIENCE: Duration = Duration::from_millis(5);
 
 #[derive(Default)]
 struct Checkpoint {
@@ -38,8 +40,8 @@ impl Store {
             if was_blocked || moved < pages {
                 return Ok(());
             }
-            // The next write starts the journal afresh, which costs a flush. This idle write pays for it, so that no
-            // turn has to.
+            // The first write after a checkpoint starts the journal afresh, which costs a flush to disk. We make that
+            // write here, with a value that changes nothing, so that no turn has to wait for the flush.
             match connection.pragma_update(None, "application_id", APPLICATION_ID) {
                 Err(error) if !is_busy(&error) => Err(error.into()),
                 _ => Ok(()),
@@ -68,7 +70,13 @@ impl Store {
     /// Empties the journal, which still holds the pages of whatever was just deleted.
     pub async fn purge_journal(&self) -> Result<()> {
         let deadline = Instant::now() + PATIENCE;
-        while self.with_journal(|connection| checkpoint(connection, "TRUNCATE")).await?.was_blocked {
+        let purge = |connection: &Connection| {
+            // The first checkpoint does most of the work while others can still write.
+            checkpoint(connection, "PASSIVE")?;
+            connection.busy_timeout(PURGE_READER_PATIENCE)?;
+            checkpoint(connection, "TRUNCATE")
+        };
+        while self.with_journal(purge).await?.was_blocked {
             if Instant::now() > deadline {
                 return Err(self.connections.close_all(failed(
                     "the session is deleted, but another program keeps reading, so its text stays in the files until the next delete",

@@ -1,13 +1,14 @@
-//! The log's messages, their standing, and the keys of the appends that stored them.
+//! The log's messages, whether each is pinned, excluded or rewound, and the keys of the appends that stored them.
 
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use rusqlite::Row;
 use serde_json::value::RawValue;
 
-use super::{SessionKey, Transaction, damaged, json_at, number_in, signed, to_json, unsigned_at};
+use super::{SessionKey, Transaction, damaged, json_at, number_in, session_of, signed, to_json, unsigned_at};
 use crate::api::Result;
-use crate::log::{Mark, Message, ReplyFacts, Seq};
+use crate::log::{Decision, DecisionKind, Logged, Mark, Message, ReplyFacts, Seq};
 use crate::message::Format;
 use crate::message::json::Raw;
 
@@ -37,26 +38,19 @@ pub struct Stored {
 }
 
 impl Stored {
+    /// Reads it into parts. If it is no longer a message of its format, a note takes its place.
     pub fn read(self, format: Format) -> Result<Message> {
         let Stored { seq, time_ms, facts, .. } = self;
-        Ok(Message { seq, time_ms, facts, ..Message::read(format, self.json, Some(self.tokens)).map_err(damaged)? })
-    }
-
-    fn from_row(row: &Row) -> Result<Stored> {
-        Ok(Stored {
-            seq: number_in(row.get(0)?),
-            time_ms: unsigned_at(row, 1)?,
-            tokens: json_at(row, 2)?,
-            facts: json_at(row, 3)?,
-            json: json_at::<Box<RawValue>>(row, 4)?.into(),
-            status: match row.get_ref(5)?.as_str_or_null().map_err(damaged)? {
-                Some("pinned") => Status::Pinned,
-                Some("excluded") => Status::Excluded,
-                Some(_) => Status::Rewound,
-                None => Status::Normal,
-            },
+        Ok(match Message::read(format, self.json, Some(self.tokens)) {
+            Ok(message) => Message { seq, time_ms, facts, ..message },
+            Err(_) => Message { time_ms, ..stand_in(format, seq) },
         })
     }
+}
+
+fn stand_in(format: Format, seq: Seq) -> Message {
+    tracing::warn!(seq, "a stored message is damaged, and a note takes its place. Run `compactd check`");
+    Message::stand_in(format, seq)
 }
 
 /// The messages that one append stored.
@@ -76,6 +70,27 @@ impl Transaction<'_> {
         self.execute("INSERT INTO messages VALUES (?, ?, ?, ?, ?, NULL)", row).map(drop)
     }
 
+    /// Reads a row of [`SELECT`]. If the message itself is damaged, a note takes its place.
+    fn read_stored(&self, row: &Row) -> Result<Stored> {
+        let (id, time_ms) = (row.get(0)?, unsigned_at(row, 1).unwrap_or(0));
+        let status = match row.get_ref(5)?.as_str_or_null() {
+            Ok(None) => Status::Normal,
+            Ok(Some("pinned")) => Status::Pinned,
+            Ok(Some("excluded")) => Status::Excluded,
+            _ => Status::Rewound,
+        };
+        let seq = number_in(id);
+        // The message can be counted again, and can do without its facts.
+        let (tokens, facts, json) = match json_at::<Box<RawValue>>(row, 4) {
+            Ok(json) => (json_at(row, 2).unwrap_or_default(), json_at(row, 3).unwrap_or_default(), json.into()),
+            Err(_) => {
+                let note = stand_in(self.outline(session_of(id))?.format, seq);
+                (note.tokens, note.facts, note.json)
+            }
+        };
+        Ok(Stored { seq, time_ms, tokens, facts, json, status })
+    }
+
     /// Passes each stored message of `seqs` to `visit`, in order, until it returns false.
     pub fn scan(
         &self,
@@ -84,7 +99,7 @@ impl Transaction<'_> {
         mut visit: impl FnMut(Stored) -> Result<bool>,
     ) -> Result<()> {
         self.each(&format!("{SELECT} ORDER BY id"), (session.row(*seqs.start()), session.row(*seqs.end())), |row| {
-            visit(Stored::from_row(row)?)
+            visit(self.read_stored(row)?)
         })
     }
 
@@ -98,12 +113,12 @@ impl Transaction<'_> {
         self.each(
             &format!("{SELECT} ORDER BY id DESC"),
             (session.row(*seqs.start()), session.row(*seqs.end())),
-            |row| visit(Stored::from_row(row)?),
+            |row| visit(self.read_stored(row)?),
         )
     }
 
     pub fn stored(&self, session: SessionKey, seq: Seq) -> Result<Option<Stored>> {
-        Ok(self.all(SELECT, (session.row(seq), session.row(seq)), Stored::from_row)?.pop())
+        Ok(self.all(SELECT, (session.row(seq), session.row(seq)), |row| self.read_stored(row))?.pop())
     }
 
     /// The messages of `seqs` that are neither excluded nor rewound.
@@ -115,8 +130,36 @@ impl Transaction<'_> {
     ) -> Result<Vec<Message>> {
         let sql = format!("{SELECT} AND (standing IS NULL OR standing = 'pinned') ORDER BY id");
         self.all(&sql, (session.row(*seqs.start()), session.row(*seqs.end())), |row| {
-            Stored::from_row(row)?.read(format)
+            self.read_stored(row)?.read(format)
         })
+    }
+
+    /// As [`Self::shown_messages`], but takes a message from `known`, which is in order, if it is there.
+    pub(super) fn shown_messages_reusing(
+        &self,
+        session: SessionKey,
+        format: Format,
+        seqs: RangeInclusive<Seq>,
+        known: &[Arc<Message>],
+    ) -> Result<Vec<Arc<Message>>> {
+        if known.is_empty() {
+            return Ok(self.shown_messages(session, format, seqs)?.into_iter().map(Arc::new).collect());
+        }
+        let sql = "SELECT id FROM messages LEFT JOIN standings USING (id)
+                   WHERE id BETWEEN ? AND ? AND (standing IS NULL OR standing = 'pinned') ORDER BY id";
+        self.all(sql, (session.row(*seqs.start()), session.row(*seqs.end())), |row| {
+            let seq = number_in(row.get(0)?);
+            if let Ok(index) = known.binary_search_by_key(&seq, |message| message.seq) {
+                return Ok(known[index].clone());
+            }
+            let stored = self.stored(session, seq)?.ok_or_else(|| damaged("a message is missing"))?;
+            stored.read(format).map(Arc::new)
+        })
+    }
+
+    pub fn has_excluded(&self, session: SessionKey, seqs: RangeInclusive<Seq>) -> Result<bool> {
+        let sql = "SELECT 1 FROM standings INDEXED BY exclusions WHERE standing = 'excluded' AND id BETWEEN ? AND ?";
+        Ok(self.one(sql, (session.row(*seqs.start()), session.row(*seqs.end())), |_| Ok(()))?.is_some())
     }
 
     pub(super) fn pinned(&self, session: SessionKey) -> Result<Vec<Seq>> {
@@ -133,16 +176,38 @@ impl Transaction<'_> {
         self.execute(sql, [session.row(seq)]).map(drop)
     }
 
-    pub(super) fn set_rewound(&self, session: SessionKey, seqs: RangeInclusive<Seq>) -> Result<()> {
-        let sql = "INSERT OR REPLACE INTO standings SELECT id, 'rewound' FROM messages WHERE id BETWEEN ? AND ?";
-        self.execute(sql, (session.row(*seqs.start()), session.row(*seqs.end()))).map(drop)
+    /// Marks the messages after `to`, up to `last`, as rewound. It has to be called before that rewind is logged.
+    pub(super) fn set_rewound(&self, session: SessionKey, to: Seq, last: Seq) -> Result<()> {
+        // Seqs have no gaps, and counting them up is much faster than reading the messages' pages.
+        let sql =
+            "WITH RECURSIVE ids (id) AS (SELECT ?1 + 1 WHERE ?1 < ?2 UNION ALL SELECT id + 1 FROM ids WHERE id < ?2)
+                   INSERT OR REPLACE INTO standings SELECT id, 'rewound' FROM ids";
+        for (after, last) in self.around_last_rewind(session, to, last)? {
+            self.execute(sql, (session.row(after), session.row(last)))?;
+        }
+        Ok(())
     }
 
     /// How many messages after `seq` have not been rewound.
     pub fn count_after(&self, session: SessionKey, seq: Seq) -> Result<u64> {
         let sql = "SELECT count(*) FROM standings WHERE id > ? AND id <= ? AND standing = 'rewound'";
-        let rewound = self.one(sql, (session.row(seq), session.last_row()), |row| unsigned_at(row, 0))?.unwrap_or(0);
-        Ok(self.head(session)?.last_seq.saturating_sub(seq + rewound))
+        let mut count = 0;
+        for (after, last) in self.around_last_rewind(session, seq, self.head(session)?.last_seq)? {
+            let rewound = self.one(sql, (session.row(after), session.row(last)), |row| unsigned_at(row, 0))?;
+            count += last.saturating_sub(after).saturating_sub(rewound.unwrap_or(0));
+        }
+        Ok(count)
+    }
+
+    /// Splits the messages after `after`, up to `last`, into those before and those behind what the last rewind took.
+    /// A user who regenerates one reply again and again then does not pay for all the earlier attempts each time.
+    fn around_last_rewind(&self, session: SessionKey, after: Seq, last: Seq) -> Result<[(Seq, Seq); 2]> {
+        Ok(match self.newest_decision(session, DecisionKind::Rewind)? {
+            Some(Logged { after_seq, decision: Decision::Rewind { to }, .. }) => {
+                [(after, to.min(last)), (after.max(after_seq), last)]
+            }
+            _ => [(after, last), (last, last)],
+        })
     }
 
     pub fn keyed_append(&self, session: SessionKey, key: &str) -> Result<Option<SeqRange>> {

@@ -1,16 +1,23 @@
 //! The only SQL: an append-only log of each session, in one SQLite file that several processes may share.
 
+mod aging;
+mod backup;
 mod branches;
+mod check;
 mod claims;
 mod connections;
 mod decisions;
+mod deletion;
 mod errors;
 mod imports;
 mod index;
 mod journal;
+mod listing;
 mod messages;
+mod read_only;
 mod schema;
 mod sessions;
+mod setups;
 mod shared;
 
 use std::path::{Path, PathBuf};
@@ -25,11 +32,15 @@ use tokio::sync::{Mutex, MutexGuard};
 
 use crate::api::Result;
 use crate::config::Durability;
+pub use aging::{Among, Candidate};
+pub use backup::back_up;
 pub use branches::Holder;
 use connections::{Connections, Lease};
 use errors::{damaged, failed, is_busy};
 pub use index::Index;
+pub use listing::{Filter, Position};
 pub use messages::{SeqRange, Status, Stored};
+pub use read_only::Needs;
 use schema::{BUSY_PAUSE, PATIENCE};
 pub use shared::{Entry, SharedStore, Unreachable};
 
@@ -38,7 +49,8 @@ pub use shared::{Entry, SharedStore, Unreachable};
 pub struct SessionKey(i64);
 
 impl SessionKey {
-    /// The row of this session's message or decision `number`. A session's rows are neighbours, in order.
+    /// The id of the row that holds this session's message or decision `number`. The session's own id is in the high
+    /// bits, so its rows lie together and in order.
     fn row(self, number: u64) -> i64 {
         self.0 << 32 | number.min(u32::MAX.into()) as i64
     }
@@ -48,6 +60,11 @@ impl SessionKey {
     }
 }
 
+fn session_of(row: i64) -> SessionKey {
+    SessionKey(row >> 32)
+}
+
+/// The seq of the message, or the number of the decision, that is in this row.
 fn number_in(row: i64) -> u64 {
     (row as u32).into()
 }
@@ -64,6 +81,15 @@ impl Store {
         Store { connections: Arc::new(Connections::new(path, durability)), writers: Arc::default() }
     }
 
+    /// For a command that only looks. If this user cannot write the store, it is read without changing any file.
+    pub fn for_looking(path: PathBuf, durability: Durability, needs: Needs) -> Result<Store> {
+        let connections = match read_only::Source::of(&path, needs)? {
+            Some(source) => Connections::read_only(path, source),
+            None => Connections::new(path, durability),
+        };
+        Ok(Store { connections: Arc::new(connections), writers: Arc::default() })
+    }
+
     /// The same store for work in the background, which must not create the file again after the user deleted it.
     pub fn for_housework(&self) -> Store {
         let connections = if self.connections.is_in_memory() {
@@ -78,6 +104,11 @@ impl Store {
         &self.connections.path
     }
 
+    /// Any other use of a store creates its file.
+    pub fn exists(&self) -> bool {
+        self.connections.is_in_memory() || self.path().exists()
+    }
+
     /// How often the store has failed. The file may have been replaced each time, so a cache is valid only while this
     /// number stays the same.
     pub fn failures(&self) -> u64 {
@@ -86,8 +117,13 @@ impl Store {
 
     /// Runs `work` on one unchanging state of the store.
     pub async fn read<T>(&self, work: impl FnOnce(&Transaction) -> Result<T>) -> Result<T> {
+        self.begin_reading().await?.run(work)
+    }
+
+    pub async fn begin_reading(&self) -> Result<Transaction<'_>> {
+        // A store in memory has only one connection, so its readers queue with the writers.
         let turn = if self.connections.is_in_memory() { Some(self.writers.lock().await) } else { None };
-        self.begin("BEGIN", turn).await?.run(work)
+        self.begin("BEGIN", turn).await
     }
 
     /// Runs `work` as the store's only writer. All that it wrote is kept or, if it fails, none.
@@ -143,7 +179,13 @@ impl Transaction<'_> {
         outcome.map_err(|error| self.connection.note_failure(error))
     }
 
-    /// Returns the store's format. Reading it takes the lock of a read, so no later query can find the store busy.
+    /// Runs `work`, and leaves the transaction open for more.
+    pub fn step<T>(&self, work: impl FnOnce(&Transaction) -> Result<T>) -> Result<T> {
+        work(self).map_err(|error| self.connection.note_failure(error))
+    }
+
+    /// Begins the transaction, and returns the store's format. SQLite takes a reader's lock at the first query, so
+    /// after this one no other can fail because the store is busy.
     fn try_begin(&self, sql: &str) -> rusqlite::Result<u32> {
         self.connection.prepare_cached(sql)?.execute([])?;
         self.connection.prepare_cached("PRAGMA user_version")?.query_row([], |row| row.get(0))
@@ -192,7 +234,7 @@ fn json_at<T: DeserializeOwned>(row: &Row, column: usize) -> Result<T> {
     serde_json::from_str(row.get_ref(column)?.as_str().map_err(damaged)?).map_err(damaged)
 }
 
-/// SQLite's integers are signed. Ours are counts and times, which never come near the difference.
+/// SQLite's integers are signed. Our counts and times are far below their limit, so nothing real is cut off.
 fn signed(number: u64) -> i64 {
     number.min(i64::MAX as u64) as i64
 }

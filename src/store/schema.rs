@@ -17,19 +17,19 @@ use crate::config::Durability;
 pub(super) const APPLICATION_ID: i32 = 0x636D_7064;
 /// Step `n` takes a store from version `n` to `n + 1`. A released step never changes.
 const MIGRATIONS: [&str; 2] = [include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
-/// A lock that another process holds is tried again after this pause, until the patience has run out.
+/// While another process holds the lock, we try again after each pause, and give up after `PATIENCE`.
 pub(super) const BUSY_PAUSE: Duration = Duration::from_millis(1);
 pub(super) const PATIENCE: Duration = Duration::from_secs(60);
-/// The write that takes the journal past this many pages, 16 MB, also checkpoints it.
+/// A write that leaves more than this many pages (16 MB) in the journal also moves them into the store's file.
 pub(super) const MOST_JOURNAL_PAGES: i64 = 4000;
 
-const CACHED_STATEMENTS: usize = 64;
+const CACHED_STATEMENTS: usize = 96;
 
-/// Opening may wait for other processes. The connection that it returns reports a busy store at once.
-pub(super) fn open(path: &Path, durability: Durability) -> Result<Connection> {
+/// Connects to a store without changing it, and returns its format too.
+pub(super) fn connect(path: &Path) -> Result<(Connection, usize)> {
     let mut connection =
         Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
-    // SQLite's own handler backs off to 100 ms, which lets busier processes starve this one.
+    // SQLite's own handler waits up to 100 ms between two attempts, so busier processes would always get the lock first.
     connection.busy_handler(Some(wait_briefly))?;
     connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
     // Without this, SQLite compiles some statements again each time that a parameter has another value.
@@ -43,13 +43,36 @@ pub(super) fn open(path: &Path, durability: Durability) -> Result<Connection> {
     connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     let version = version(&connection)?;
     connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, false)?;
+    Ok((connection, version))
+}
+
+/// Opens a store for reading, on the promise that nobody changes it. SQLite then takes no locks and creates no files,
+/// but it ignores the journal too. Fails unless the store has today's format.
+pub(super) fn open_immutable(path: &Path) -> Result<Connection> {
+    let escaped: String = path.as_os_str().as_encoded_bytes().iter().map(|byte| format!("%{byte:02X}")).collect();
+    let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let connection = Connection::open_with_flags(format!("file:{escaped}?immutable=1"), flags)?;
+    connection.set_prepared_statement_cache_capacity(CACHED_STATEMENTS);
+    if version(&connection)? < MIGRATIONS.len() {
+        return Err(failed("it has an older format, and is read-only"));
+    }
+    Ok(connection)
+}
+
+/// Opens a store for writing, and creates or migrates it. That may wait for other processes, but the connection that is
+/// returned reports a busy store at once.
+pub(super) fn open(path: &Path, durability: Durability) -> Result<Connection> {
+    let (mut connection, version) = connect(path)?;
     #[cfg(unix)]
     if version == 0 {
         // The host may have created the empty file with wider permissions. Some file systems have no modes, so a
         // failure is ignored.
         let _ = std::fs::set_permissions(path, std::os::unix::fs::PermissionsExt::from_mode(0o600));
     }
-    use_wal(&connection)?;
+    if version == 0 {
+        retry_while_busy(|| ask_for_shrinking(&connection))?;
+    }
+    retry_while_busy(|| connection.pragma_update(None, "journal_mode", "WAL"))?;
     connection.pragma_update(None, "synchronous", if durability == Durability::Power { "FULL" } else { "NORMAL" })?;
     // On macOS a plain fsync stops at the drive's cache.
     connection.pragma_update(None, "fullfsync", durability == Durability::Power)?;
@@ -58,6 +81,10 @@ pub(super) fn open(path: &Path, durability: Durability) -> Result<Connection> {
     connection.pragma_update(None, "wal_autocheckpoint", MOST_JOURNAL_PAGES)?;
     connection.pragma_update(None, "journal_size_limit", 16 << 20)?;
     if version < MIGRATIONS.len() {
+        // The store works without this, so a disk that is too full for it is no reason to fail.
+        if let Err(error) = rebuild_for_shrinking(&connection) {
+            tracing::warn!(%error, "the store's file will reuse free space, but not shrink. A backup of it will shrink");
+        }
         migrate(&mut connection)?;
     }
     connection.busy_timeout(Duration::ZERO)?;
@@ -121,10 +148,25 @@ pub(super) fn check_still_current(connection: &Connection, found_version: u32) -
     Err(failed("its format changed while it was open. Try again"))
 }
 
-/// When two processes switch a new file at once, SQLite refuses one of them without calling its busy handler.
-fn use_wal(connection: &Connection) -> Result<()> {
+/// Asks for the layout that lets a file shrink, unless it has that already. This takes effect at once in an empty file,
+/// and otherwise with the next VACUUM. Returns whether it had to ask.
+pub(super) fn ask_for_shrinking(connection: &Connection) -> rusqlite::Result<bool> {
+    let is_fixed = connection.pragma_query_value(None, "auto_vacuum", |row| row.get::<_, u8>(0))? == 0;
+    if is_fixed {
+        connection.pragma_update(None, "auto_vacuum", "INCREMENTAL")?;
+    }
+    Ok(is_fixed)
+}
+
+/// A file of the first format cannot shrink, and only writing all of it anew changes that.
+fn rebuild_for_shrinking(connection: &Connection) -> rusqlite::Result<()> {
+    if ask_for_shrinking(connection)? { connection.execute_batch("VACUUM") } else { Ok(()) }
+}
+
+/// When two processes set up a new file at once, SQLite refuses one of them without calling its busy handler.
+fn retry_while_busy<T>(attempt: impl Fn() -> rusqlite::Result<T>) -> Result<T> {
     for attempts in 0.. {
-        match connection.pragma_update(None, "journal_mode", "WAL") {
+        match attempt() {
             Err(error) if is_busy(&error) && wait_briefly(attempts) => {}
             outcome => return Ok(outcome?),
         }

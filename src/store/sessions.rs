@@ -1,14 +1,17 @@
-//! Sessions as a whole: finding, listing, resuming and deleting them.
+//! Sessions as a whole: creating, finding and resuming them.
 
-use super::{SessionKey, Transaction, damaged, number_in, signed, unsigned_at};
-use crate::api::{Result, SessionInfo};
-use crate::log::DecisionKind;
-use crate::log::{Decision, Head, LiveLog, Seq, Setup};
+use std::sync::Arc;
+
+use super::{SessionKey, Transaction, number_in, signed, unsigned_at};
+use crate::api::Result;
+use crate::log::{Head, LiveLog, Message, Seq};
 
 impl Transaction<'_> {
     /// A session without a name stays hidden until it is given one.
     pub fn create_session(&self, name: Option<&str>, now_ms: u64) -> Result<SessionKey> {
-        self.execute("INSERT INTO sessions (name, created_ms) VALUES (?, ?)", (name, signed(now_ms)))?;
+        // `now_ms` may be the old time of a replay or an import, which must not make the session expire at once.
+        let sql = "INSERT INTO sessions (name, created_ms, used_ms) VALUES (?, ?, unixepoch() * 1000)";
+        self.execute(sql, (name, signed(now_ms)))?;
         Ok(SessionKey(self.connection.last_insert_rowid()))
     }
 
@@ -28,7 +31,7 @@ impl Transaction<'_> {
         self.one("SELECT id FROM sessions WHERE name = ?", [name], |row| row.get(0).map(SessionKey))
     }
 
-    /// In order, so a name that is the prefix itself comes first.
+    /// The names are sorted, so one that equals the prefix comes first.
     pub fn names_starting_with(&self, prefix: &str) -> Result<Vec<String>> {
         self.all("SELECT name FROM sessions WHERE instr(name, ?) = 1 ORDER BY name", [prefix], |row| Ok(row.get(0)?))
     }
@@ -42,15 +45,9 @@ impl Transaction<'_> {
         Ok(head.unwrap_or_default())
     }
 
-    pub fn setup(&self, session: SessionKey) -> Result<Setup> {
-        match self.newest_decision(session, DecisionKind::Setup)?.map(|logged| logged.decision) {
-            Some(Decision::Setup(setup)) => Ok(*setup),
-            _ => Err(damaged("a session has no setup")),
-        }
-    }
-
-    /// Reads the newest compaction and the entries that it leaves live, and nothing older.
-    pub fn live_log(&self, session: SessionKey) -> Result<LiveLog> {
+    /// Reads the newest compaction and the entries that it leaves live, and nothing older. The messages that are
+    /// `known` already, in order, are not read again.
+    pub fn live_log(&self, session: SessionKey, known: &[Arc<Message>]) -> Result<LiveLog> {
         let (head, setup) = (self.head(session)?, self.setup(session)?);
         let summary = self.summary_in_force(session)?;
         let (first_kept, mut earlier) = summary
@@ -62,51 +59,9 @@ impl Transaction<'_> {
         earlier.dedup();
         let mut messages = Vec::new();
         for seqs in earlier.into_iter().map(|seq| seq..=seq).chain([first_kept..=head.last_seq]) {
-            messages.extend(self.shown_messages(session, setup.format, seqs)?);
+            messages.extend(self.shown_messages_reusing(session, setup.format, seqs, known)?);
         }
         let summary = summary.map(|(no, _)| no);
         Ok(LiveLog { head, setup, summary, messages, pinned, decisions: self.live_decisions(session, first_kept)? })
-    }
-
-    pub fn count_sessions(&self) -> Result<u64> {
-        Ok(self.one("SELECT count(name) FROM sessions", [], |row| unsigned_at(row, 0))?.unwrap_or(0))
-    }
-
-    /// The most recently used first.
-    pub fn list_sessions(&self) -> Result<Vec<SessionInfo>> {
-        let mut sessions =
-            self.all("SELECT id, name, created_ms FROM sessions WHERE name IS NOT NULL ORDER BY id DESC", [], |row| {
-                let (session, created_ms) = (SessionKey(row.get(0)?), unsigned_at(row, 2)?);
-                let (Setup { format, model, .. }, messages) = (self.setup(session)?, self.head(session)?.last_seq);
-                let updated_ms =
-                    self.one("SELECT time_ms FROM messages WHERE id = ?", [session.row(messages)], |row| {
-                        unsigned_at(row, 0)
-                    })?;
-                Ok(SessionInfo {
-                    session_id: row.get(1)?,
-                    format,
-                    model,
-                    messages,
-                    created_ms,
-                    updated_ms: updated_ms.unwrap_or(created_ms),
-                })
-            })?;
-        sessions.sort_by_key(|session| std::cmp::Reverse(session.updated_ms));
-        Ok(sessions)
-    }
-
-    pub fn delete_session(&self, session: SessionKey) -> Result<()> {
-        self.execute("UPDATE sessions SET name = NULL WHERE id = ?", [session.0])?;
-        for table in ["messages", "decisions", "standings"] {
-            self.execute(
-                &format!("DELETE FROM {table} WHERE id BETWEEN ? AND ?"),
-                (session.row(0), session.last_row()),
-            )?;
-        }
-        for table in ["append_keys", "claims", "prefixes"] {
-            self.execute(&format!("DELETE FROM {table} WHERE session = ?"), [session.0])?;
-        }
-        self.delete_index(session)?;
-        self.execute("DELETE FROM sessions WHERE id = ?", [session.0]).map(drop)
     }
 }

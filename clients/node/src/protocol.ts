@@ -206,6 +206,13 @@ export interface Methods {
     result: DeleteResult;
   };
   /**
+   * Deletes the sessions of a scope, or those that are no longer used.
+   */
+  "session.purge": {
+    params: PurgeParams;
+    result: PurgeResult;
+  };
+  /**
    * Stores an agent's transcript or an export, or what is new in it.
    */
   "session.import": {
@@ -582,6 +589,22 @@ export interface ResetResult {
   handoff: string | null;
 }
 export interface ListParams {
+  /**
+   * The most sessions to return. By default all.
+   */
+  limit?: number | null;
+  /**
+   * The `next` of the page before.
+   */
+  cursor?: string | null;
+  /**
+   * Only the sessions whose id starts with this.
+   */
+  prefix?: string | null;
+  /**
+   * Only the sessions that `context.fit` made for this scope. Its default scope is the empty string.
+   */
+  scope?: string | null;
   nowMs?: number | null;
 }
 export interface ListResult {
@@ -589,6 +612,10 @@ export interface ListResult {
    * The most recently used first.
    */
   sessions: SessionInfo[];
+  /**
+   * The `cursor` of the next page, if there is one.
+   */
+  next?: string | null;
 }
 export interface SessionInfo {
   sessionId: string;
@@ -600,6 +627,10 @@ export interface SessionInfo {
   messages: number;
   createdMs: number;
   updatedMs: number;
+  /**
+   * Present only if `context.fit` made the session.
+   */
+  scope?: string | null;
 }
 /**
  * The params of a method that needs only a session.
@@ -613,6 +644,39 @@ export interface SessionParams {
 }
 export interface DeleteResult {
   deleted: boolean;
+}
+/**
+ * Give `scope`, `olderThanDays` or both, or else `expired`.
+ */
+export interface PurgeParams {
+  /**
+   * Only the sessions that `context.fit` made for this scope. Its default scope is the empty string.
+   */
+  scope?: string | null;
+  /**
+   * Only the sessions whose last use is longer ago than this.
+   */
+  olderThanDays?: number | null;
+  /**
+   * The sessions that the config's `store.retention` no longer keeps.
+   */
+  expired?: boolean | null;
+  /**
+   * Say what would be deleted, and delete nothing.
+   */
+  dryRun?: boolean | null;
+  nowMs?: number | null;
+}
+export interface PurgeResult {
+  /**
+   * How many sessions were deleted, or in a dry run would be.
+   */
+  sessions: number;
+  /**
+   * The ids of the first 1,000, the longest unused first.
+   */
+  sessionIds: string[];
+  dryRun: boolean;
 }
 export interface ImportParams {
   /**
@@ -699,6 +763,10 @@ export interface ExportResult {
    * The log's other entries.
    */
   decisions: number;
+  /**
+   * One for each entry that is damaged in the store.
+   */
+  warnings: string[];
   /**
    * The export, if no `path` was given.
    */

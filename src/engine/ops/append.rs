@@ -181,6 +181,7 @@ fn extend_view(
     for message in &messages {
         session.store.insert_message(session.key, message)?;
     }
+    let cap_threshold = cap_threshold.filter(|&threshold| shorten::may_need_cap(&messages, meter, threshold));
     let first_changed = session.context.extend(messages.into_iter().map(Arc::new));
     pin_new_members(session, first_changed)?;
     if let Some(cap) =

@@ -369,6 +369,9 @@ pub(super) fn lasting_warnings(context: &Context, budget: &Budget) -> Vec<String
         let model = &context.fixed.model;
         warnings.push(format!("{model} is not in the catalogue, so it is taken to have the window of {relative}. Pass `contextWindow` to state its own."));
     }
+    warnings.extend(context.damaged.iter().map(|seq| {
+        format!("Message #{seq} is damaged in the store, so the model sees a note in its place. `compactd check` lists all damage.")
+    }));
     let last_reply = context.last_reply().map_or(0, |reply| reply.seq);
     for &(seq, part) in context.edits.range((last_reply + 1, 0)..).map(|(place, _)| place) {
         if context.message(seq).is_some_and(|message| {

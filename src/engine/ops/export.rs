@@ -64,10 +64,11 @@ impl Engine {
         let (key, end) = self.store.read(|store| find(store).and_then(|key| Ok((key, store.head(key)?)))).await?;
         let (mut page, mut done, total) = (Vec::new(), Head::default(), end.last_seq + end.last_decision);
         add_line(&mut page, &Header { compactd_export: VERSION, session_id: session_id.to_owned(), entries: total });
+        let mut warnings = Vec::new();
         while done != end {
             let write_page = async {
                 let fill = |store: &Transaction| match find(store)? == key {
-                    true => fill_page(store, key, &mut done, end, &mut page),
+                    true => fill_page(store, key, &mut done, end, &mut page, &mut warnings),
                     false => Err(Error::session_not_found(session_id)),
                 };
                 self.store.read(fill).await?;
@@ -78,16 +79,28 @@ impl Engine {
             tokio::task::yield_now().await;
             progress(Progress { done: done.last_seq + done.last_decision, total });
         }
-        Ok(ExportResult { messages: end.last_seq, decisions: end.last_decision, content: None })
+        Ok(ExportResult { messages: end.last_seq, decisions: end.last_decision, warnings, content: None })
     }
 }
 
 /// Adds the entries that follow `done`, in the order in which they were logged.
-fn fill_page(store: &Transaction, key: SessionKey, done: &mut Head, end: Head, page: &mut Vec<u8>) -> Result<()> {
+fn fill_page(
+    store: &Transaction,
+    key: SessionKey,
+    done: &mut Head,
+    end: Head,
+    page: &mut Vec<u8>,
+    warnings: &mut Vec<String>,
+) -> Result<()> {
     while page.len() < PAGE_BYTES && *done != end {
         let before = *done;
         let next = store.decisions_after(key, done.last_decision, 1)?.pop().filter(|next| next.no <= end.last_decision);
         match next {
+            None if done.last_decision < end.last_decision => {
+                done.last_decision += 1;
+                let no = done.last_decision;
+                warnings.push(format!("Decision {no} is damaged in the store, and is left out of the export."));
+            }
             Some(logged) if logged.after_seq <= done.last_seq => {
                 add_line(page, &logged);
                 done.last_decision = logged.no;
@@ -96,6 +109,9 @@ fn fill_page(store: &Transaction, key: SessionKey, done: &mut Head, end: Head, p
                 store.scan(key, done.last_seq + 1..=next.map_or(end.last_seq, |next| next.after_seq), |stored| {
                     let (seq, time_ms, facts) = (stored.seq, stored.time_ms, stored.facts);
                     add_line(page, &MessageLine { seq, time_ms, facts, message: &stored.json });
+                    if facts.damaged {
+                        warnings.push(format!("Message #{seq} is damaged in the store. A note takes its place."));
+                    }
                     done.last_seq = seq;
                     Ok(page.len() < PAGE_BYTES)
                 })?

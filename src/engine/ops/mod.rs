@@ -5,6 +5,7 @@ mod assemble;
 mod auto_recall;
 mod catalog;
 mod compact;
+mod delete;
 mod edit;
 mod export;
 mod fit;

@@ -111,9 +111,7 @@ pub fn ensure_setup(session: &mut Session, setup: Setup) -> Result<()> {
 /// Logs a setup, and the rewrite that it makes.
 fn replace_setup(session: &mut Session, setup: Setup) -> Result<()> {
     let (old, before) = (session.context.fixed.clone(), session.context.cursor());
-    let setup = checked(setup, &session.engine.config)?;
-    session.log(Decision::Setup(Box::new(setup)))?;
-    session.reload()?;
+    session.log_setup(setup)?;
     // A host that states another window knows better than an earlier error did.
     let new = session.context.fixed.clone();
     let states_other_window = new.model == old.model && new.setup.context_window != old.setup.context_window;

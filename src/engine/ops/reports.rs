@@ -21,7 +21,7 @@ const LARGEST_MESSAGES: usize = 10;
 impl Engine {
     pub async fn status(self: &Arc<Self>, params: StatusParams) -> Result<StatusResult> {
         let Some(session_id) = &params.session_id else {
-            return Ok(self.server_status(self.store.read(|store| store.count_sessions()).await?));
+            return Ok(self.server_status(self.count_sessions().await?));
         };
         let access = self.for_reading(session_id, params.now_ms).await;
         self.probe_session_model(&access).await?;

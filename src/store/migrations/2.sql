@@ -31,7 +31,8 @@ CREATE TRIGGER delete_import_bookmark AFTER DELETE ON sessions BEGIN
     DELETE FROM import_bookmarks WHERE session = old.id;
 END;
 
--- Only a session that context.fit made has a scope. Its last use is recorded at most once an hour.
+-- Only a session that context.fit made has a scope. used_ms starts as the real time of any session's creation, and
+-- context.fit renews it at most once an hour.
 ALTER TABLE sessions ADD COLUMN scope TEXT;
 ALTER TABLE sessions ADD COLUMN used_ms INTEGER;
 
@@ -74,3 +75,6 @@ CREATE TRIGGER end_index_loans AFTER UPDATE OF name ON sessions WHEN new.name IS
     UPDATE sessions SET indexed_seq = 0 WHERE id IN (SELECT borrower FROM index_loans WHERE lender = old.id);
     DELETE FROM index_loans WHERE borrower = old.id OR borrower IN (SELECT borrower FROM index_loans WHERE lender = old.id);
 END;
+
+-- Marking a message asks whether any near it is excluded, which must not mean reading past all the pins.
+CREATE INDEX exclusions ON standings (id) WHERE standing = 'excluded';

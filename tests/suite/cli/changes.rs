@@ -49,6 +49,23 @@ fn without_a_terminal_delete_needs_yes_and_a_whole_id() {
     assert_eq!(json_of(&folder, &["status"])["server"]["sessions"], 1);
 }
 
+#[test]
+fn deleting_by_age_has_a_dry_run_and_asks_too() {
+    let (folder, mut server) = billing(&json!({}));
+    let long_ago = "UPDATE sessions SET used_ms = 0, created_ms = 0; UPDATE messages SET time_ms = 0; UPDATE decisions SET time_ms = 0";
+    crate::support::database(&folder).execute_batch(long_ago).unwrap();
+    open(&mut server, "recent");
+    assert_eq!(ok(&folder, &["delete", "--older-than", "30", "--dry-run", "--yes"]), "billing\n");
+    assert_eq!(ok(&folder, &["delete", "rec", "--dry-run"]), "recent\n");
+    assert!(refused(&folder, &["delete", "--older-than", "30"]).contains("Pass --yes to delete 1 session"));
+    for wrong in [&["--yes"][..], &["--older-than", "0", "--yes"], &["recent", "--older-than", "30", "--yes"]] {
+        assert_eq!(finish(folder.command().arg("delete").args(wrong)).code, Some(2), "{wrong:?}");
+    }
+    assert_eq!(ok(&folder, &["delete", "--expired", "--yes"]), "Deleted 0 sessions.\n");
+    assert_eq!(ok(&folder, &["delete", "--older-than", "30", "--yes"]), "Deleted 1 session.\n");
+    assert_eq!(json_of(&folder, &["sessions"])["sessions"][0]["sessionId"], "recent");
+}
+
 #[cfg(unix)]
 #[test]
 fn ctrl_c_during_a_summary_changes_nothing_and_holds_up_nobody() {

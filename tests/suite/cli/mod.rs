@@ -5,6 +5,7 @@ mod changes;
 mod config;
 mod docs;
 mod habits;
+mod maintenance;
 mod reports;
 mod transcripts;
 

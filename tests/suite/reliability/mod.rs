@@ -1,15 +1,18 @@
 //! The transport and the store under stress. `COMPACTD_LONG=1` runs the sizes that docs/reliability.md reports.
 
+mod cliffs;
 mod crashes;
 mod files;
 mod first_format;
 mod fuzz;
 mod hosts;
+mod life_cycle;
 mod limits;
 mod load;
 mod ordering;
 mod privacy;
 mod processes;
+mod retention;
 mod transport;
 mod wire;
 

@@ -161,6 +161,7 @@
 ---@class compactd.ExportResult
 ---@field messages integer
 ---@field decisions integer The log's other entries.
+---@field warnings string[] One for each entry that is damaged in the store.
 ---@field content? string The export, if no `path` was given.
 
 --- Why a summariser failed.
@@ -289,10 +290,15 @@
 ---@field message string
 
 ---@class compactd.ListParams
+---@field limit? integer The most sessions to return. By default all.
+---@field cursor? string The `next` of the page before.
+---@field prefix? string Only the sessions whose id starts with this.
+---@field scope? string Only the sessions that `context.fit` made for this scope. Its default scope is the empty string.
 ---@field nowMs? integer
 
 ---@class compactd.ListResult
 ---@field sessions compactd.SessionInfo[] The most recently used first.
+---@field next? string The `cursor` of the next page, if there is one.
 
 --- A `pinned` message stays in the prompt as it is, an `excluded` one stays out, and `normal` undoes either.
 ---@alias compactd.Mark "pinned"|"excluded"|"normal"
@@ -375,6 +381,19 @@
 ---@field cleared integer How many results and images gave way to a stub.
 ---@field tokensBefore integer
 ---@field tokensAfter integer
+
+--- Give `scope`, `olderThanDays` or both, or else `expired`.
+---@class compactd.PurgeParams
+---@field scope? string Only the sessions that `context.fit` made for this scope. Its default scope is the empty string.
+---@field olderThanDays? integer Only the sessions whose last use is longer ago than this.
+---@field expired? boolean The sessions that the config's `store.retention` no longer keeps.
+---@field dryRun? boolean Say what would be deleted, and delete nothing.
+---@field nowMs? integer
+
+---@class compactd.PurgeResult
+---@field sessions integer How many sessions were deleted, or in a dry run would be.
+---@field sessionIds string[] The ids of the first 1,000, the longest unused first.
+---@field dryRun boolean
 
 --- Why compactd calls a model.
 ---@alias compactd.Purpose "summary"|"memoryFlush"
@@ -477,6 +496,7 @@
 ---@field messages integer How many messages are stored.
 ---@field createdMs integer
 ---@field updatedMs integer
+---@field scope? string Present only if `context.fit` made the session.
 
 --- The params of a method that needs only a session.
 ---@class compactd.SessionParams
@@ -615,6 +635,7 @@
 
 ---@class compactd.ServerMethods
 ---@field list_sessions fun(self, params?: compactd.ListParams, callback?: fun(err?: compactd.Error, result?: compactd.ListResult)): compactd.ListResult|compactd.Task Lists the stored sessions.
+---@field purge_sessions fun(self, params?: compactd.PurgeParams, callback?: fun(err?: compactd.Error, result?: compactd.PurgeResult)): compactd.PurgeResult|compactd.Task Deletes the sessions of a scope, or those that are no longer used.
 ---@field import_session fun(self, params?: compactd.ImportParams, callback?: fun(err?: compactd.Error, result?: compactd.ImportResult)): compactd.ImportResult|compactd.Task Stores an agent's transcript or an export, or what is new in it.
 ---@field context_fit fun(self, params?: compactd.FitParams, callback?: fun(err?: compactd.Error, result?: compactd.FitResult)): compactd.FitResult|compactd.Task Takes a whole request, and returns one that fits the window.
 ---@field context_route fun(self, params?: compactd.RouteParams, callback?: fun(err?: compactd.Error, result?: compactd.RouteResult)): compactd.RouteResult|compactd.Task Says whether a URL takes requests that can be fitted.
@@ -663,6 +684,7 @@ return {
   },
   server_methods = {
     list_sessions = "session.list",
+    purge_sessions = "session.purge",
     import_session = "session.import",
     context_fit = "context.fit",
     context_route = "context.route",

@@ -11,9 +11,13 @@ from . import types
 class ServerMethods(ABC):
     @abstractmethod
     def _call(self, method: str, options: Mapping[str, Any]) -> Any: ...
-    def list_sessions(self) -> types.ListResult:
+    def list_sessions(self, **options: Unpack[types.ListOptions]) -> types.ListResult:
         """Lists the stored sessions."""
-        return cast("types.ListResult", self._call("session.list", {}))
+        return cast("types.ListResult", self._call("session.list", options))
+
+    def purge_sessions(self, **options: Unpack[types.PurgeOptions]) -> types.PurgeResult:
+        """Deletes the sessions of a scope, or those that are no longer used."""
+        return cast("types.PurgeResult", self._call("session.purge", options))
 
     def import_session(self, **options: Unpack[types.ImportOptions]) -> types.ImportResult:
         """Stores an agent's transcript or an export, or what is new in it."""
@@ -107,9 +111,13 @@ class SessionMethods(ABC):
 class AsyncServerMethods(ABC):
     @abstractmethod
     async def _call(self, method: str, options: Mapping[str, Any]) -> Any: ...
-    async def list_sessions(self) -> types.ListResult:
+    async def list_sessions(self, **options: Unpack[types.ListOptions]) -> types.ListResult:
         """Lists the stored sessions."""
-        return cast("types.ListResult", await self._call("session.list", {}))
+        return cast("types.ListResult", await self._call("session.list", options))
+
+    async def purge_sessions(self, **options: Unpack[types.PurgeOptions]) -> types.PurgeResult:
+        """Deletes the sessions of a scope, or those that are no longer used."""
+        return cast("types.PurgeResult", await self._call("session.purge", options))
 
     async def import_session(self, **options: Unpack[types.ImportOptions]) -> types.ImportResult:
         """Stores an agent's transcript or an export, or what is new in it."""

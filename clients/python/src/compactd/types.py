@@ -264,6 +264,8 @@ class ExportResult(TypedDict):
     messages: int
     #: The log's other entries.
     decisions: int
+    #: One for each entry that is damaged in the store.
+    warnings: list[str]
     #: The export, if no `path` was given.
     content: NotRequired[str | None]
 
@@ -415,11 +417,15 @@ class SessionInfo(TypedDict):
     messages: int
     createdMs: int
     updatedMs: int
+    #: Present only if `context.fit` made the session.
+    scope: NotRequired[str | None]
 
 
 class ListResult(TypedDict):
     #: The most recently used first.
     sessions: list[SessionInfo]
+    #: The `cursor` of the next page, if there is one.
+    next: NotRequired[str | None]
 
 
 #: A `pinned` message stays in the prompt as it is, an `excluded` one stays out, and `normal` undoes either.
@@ -482,6 +488,14 @@ class PruneResult(TypedDict):
     cleared: int
     tokensBefore: int
     tokensAfter: int
+
+
+class PurgeResult(TypedDict):
+    #: How many sessions were deleted, or in a dry run would be.
+    sessions: int
+    #: The ids of the first 1,000, the longest unused first.
+    sessionIds: list[str]
+    dryRun: bool
 
 
 #: Why compactd calls a model.
@@ -757,6 +771,32 @@ class UsageOptions(TypedDict):
 class ResetOptions(TypedDict):
     #: Start the new session with a note on the work so far. By default true.
     handoff: NotRequired[bool | None]
+    now_ms: NotRequired[int | None]
+
+
+class ListOptions(TypedDict):
+    #: The most sessions to return. By default all.
+    limit: NotRequired[int | None]
+    #: The `next` of the page before.
+    cursor: NotRequired[str | None]
+    #: Only the sessions whose id starts with this.
+    prefix: NotRequired[str | None]
+    #: Only the sessions that `context.fit` made for this scope. Its default scope is the empty string.
+    scope: NotRequired[str | None]
+    now_ms: NotRequired[int | None]
+
+
+class PurgeOptions(TypedDict):
+    """Give `scope`, `olderThanDays` or both, or else `expired`."""
+
+    #: Only the sessions that `context.fit` made for this scope. Its default scope is the empty string.
+    scope: NotRequired[str | None]
+    #: Only the sessions whose last use is longer ago than this.
+    older_than_days: NotRequired[int | None]
+    #: The sessions that the config's `store.retention` no longer keeps.
+    expired: NotRequired[bool | None]
+    #: Say what would be deleted, and delete nothing.
+    dry_run: NotRequired[bool | None]
     now_ms: NotRequired[int | None]
 
 

@@ -6,13 +6,13 @@ use super::replicas::Replicas;
 use super::request::Request;
 use crate::api::Result;
 use crate::context::{Landmark, Rewriting};
-use crate::engine::Engine;
 use crate::engine::cache::Access;
 use crate::engine::matching::{CarriedMarks, follow, longest_known};
 use crate::engine::ops::append::store_messages;
 use crate::engine::ops::fork::create_branch;
 use crate::engine::ops::open::{checked, create_session, ensure_setup, new_session_id};
 use crate::engine::session::Session;
+use crate::engine::{Engine, clock_ms};
 use crate::log::{Head, Message, RewriteCause, read_parts};
 use crate::message::Role;
 use crate::policy::fitting;
@@ -80,7 +80,7 @@ impl Engine {
         let branch = self.for_new_session(request).await;
         let fork = |session: &mut Session| {
             let key = create_branch(session, &branch.slot.name, common.seq)?;
-            session.store.set_scope(key, request.scope(), session.now_ms)?;
+            session.store.set_scope(key, request.scope())?;
             session.marks_after(common.seq)
         };
         let marks = slow(self.write(&access, fork)).await?;
@@ -93,7 +93,7 @@ impl Engine {
         let (setup, now_ms) = (checked(request.setup.clone(), &self.config)?, access.now_ms());
         let create = |store: &Transaction| {
             let key = create_session(store, Some(&access.slot.name), setup, now_ms)?;
-            store.set_scope(key, request.scope(), now_ms)
+            store.set_scope(key, request.scope())
         };
         self.store.write(create).await?;
         Ok(Place { access, common: Landmark::default(), is_continued: false, marks: CarriedMarks::default() })
@@ -137,7 +137,7 @@ impl Engine {
                 session.store.insert_prefix(session.key, hash, seq)?;
             }
             session.remember_output(&request.owner)?;
-            session.store.note_use(session.key, session.now_ms)?;
+            session.store.note_use(session.key, clock_ms())?;
             Ok(Some(session.context.head))
         };
         Ok(self.write(&access, store).await?.map(|head| Stored { access, head, replicas }))

@@ -146,7 +146,7 @@ impl Engine {
             head: Head { last_seq: messages.len() as u64, last_decision: 0 },
             setup: request.setup.clone(),
             summary: None,
-            messages: numbered.collect(),
+            messages: numbered.map(Arc::new).collect(),
             pinned: Vec::new(),
             decisions: Vec::new(),
         };

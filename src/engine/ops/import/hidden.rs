@@ -2,17 +2,14 @@
 //! names it at the end. A hidden session with no claim was left by an import that failed, and is deleted.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use crate::api::{Error, ErrorKind, Result};
-use crate::engine::{Engine, clock_ms};
+use crate::engine::Engine;
 use crate::store::{SessionKey, Transaction};
 
 const IMPORTER: &str = "import";
 /// A claim lasts longer than a running import can be kept waiting for the store between two transactions.
 const CLAIM_MS: u64 = 2 * 60 * 1000;
-/// Other processes poll for the store's lock, and would never find it free without a pause.
-const PAUSE: Duration = Duration::from_millis(2);
 
 /// Takes or renews the claim that stops other imports from deleting the session.
 pub(super) fn hold(store: &Transaction, key: SessionKey, now_ms: u64) -> Result<()> {
@@ -33,23 +30,10 @@ pub(super) fn reveal(store: &Transaction, key: SessionKey, name: &str) -> Result
 }
 
 impl Engine {
-    /// Deletes what failed or killed imports have left.
-    pub(super) async fn sweep_imports(&self) -> Result<()> {
-        while self.store.write(sweep_piece).await? {
-            tokio::time::sleep(PAUSE).await;
-        }
-        Ok(())
-    }
-
     /// Deletes the session of an import that failed or was cancelled. If even that fails, the next sweep does it.
     pub(super) async fn abandon_import(self: Arc<Self>, key: SessionKey) {
         if self.store.write(|store| store.release_claim(key, IMPORTER)).await.is_ok() {
-            let _ = self.sweep_imports().await;
+            let _ = self.erase_abandoned().await;
         }
     }
-}
-
-/// Deletes a part of an abandoned session, and returns whether there was one.
-fn sweep_piece(store: &Transaction) -> Result<bool> {
-    store.abandoned_session(clock_ms())?.map_or(Ok(false), |key| store.delete_piece(key).map(|()| true))
 }

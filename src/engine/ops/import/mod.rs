@@ -73,7 +73,7 @@ impl Engine {
         };
         let last_setup = last_setup(&transcript, &overrides);
         let setup = checked(updated(transcript.setup.clone(), &last_setup)?, &self.config)?;
-        self.sweep_imports().await?;
+        self.erase_abandoned().await?;
 
         let time_ms = transcript.started_ms.unwrap_or_else(|| access.now_ms());
         let start = |store: &Transaction| Import::start(self, store, name, &transcript, resumed, setup, time_ms);
