@@ -72,10 +72,9 @@ class Host:
     def call(self, method: str, **params: Any) -> Any:
         return self.exchange((method, {"sessionId": self.session, **params}))
 
-    def turn(self, step: Step) -> Any:
-        """Stores a step and gets the next prompt."""
-        append = ("session.append", {"sessionId": self.session, "messages": step})
-        prompt = self.exchange(append, ("context.assemble", {"sessionId": self.session, "since": self.cursor}))
+    def turn(self, step: Step, **about: Any) -> Any:
+        """Stores a step and gets the next prompt. `about` has the other params of an append."""
+        prompt = self.call("context.assemble", since=self.cursor, append={"messages": step, **about})
         self.cursor = prompt["cursor"]
         return prompt
 

@@ -69,6 +69,11 @@ def time_methods(bench: Bench, store: Path) -> Times:
             for step in islice(Generated(seed=2).steps(kind), 3 * ROUNDS):
                 host.turn(step)
                 times[f"A turn: {kind}"].append(host.elapsed)
+        billed = host.turn(next(bench.steps))["tokens"]["total"]
+        for number, step in enumerate(islice(Generated(seed=2).steps(), 3 * ROUNDS)):
+            usage = {"prompt_tokens": billed, "completion_tokens": len(str(step[0])) // 4}
+            billed = host.turn(step, usage=usage, key=f"turn-{number}")["tokens"]["total"]
+            times["A turn: code, with usage and a key"].append(host.elapsed)
 
         # These are given, or give back, a whole history, so they are timed on one of fixed length.
         host.session = "synced"

@@ -51,19 +51,16 @@ async function compactd(durability) {
     if (error) throw new Error(error.message);
     if (id) waiting.shift()(result);
   });
-  const send = (...calls) => {
-    const frame = ([method, params]) =>
-      JSON.stringify({ jsonrpc: "2.0", id: 1, method, params: { sessionId: "s", ...params } });
-    server.stdin.write(calls.map((call) => frame(call) + "\n").join(""));
-    return calls.map(() => new Promise((resolve) => waiting.push(resolve))).at(-1);
+  const send = (method, params) => {
+    server.stdin.write(JSON.stringify({ jsonrpc: "2.0", id: 1, method, params: { sessionId: "s", ...params } }) + "\n");
+    return new Promise((resolve) => waiting.push(resolve));
   };
-  await send(["session.open", { format: "pi", model: "openai/gpt-4o", contextWindow: WINDOW }]);
+  await send("session.open", { format: "pi", model: "openai/gpt-4o", contextWindow: WINDOW });
   const prompt = [];
   let since;
   return {
     async turn(messages) {
-      const append = messages.length ? [["session.append", { messages }]] : [];
-      const delta = await send(...append, ["context.assemble", { since }]);
+      const delta = await send("context.assemble", { since, append: messages.length ? { messages } : undefined });
       prompt.splice(delta.keep, Infinity, ...delta.messages);
       since = delta.cursor;
     },

@@ -44,7 +44,7 @@ impl Log {
     pub async fn run(self, app: &App) -> Outcome {
         let (session_id, mut seen) = (self.session.id(app).await?, 0);
         loop {
-            let page = app.engine.decisions_after(&session_id, seen).await?;
+            let page = app.engine.outlines_after(&session_id, seen).await?;
             match page.last() {
                 Some(last) => seen = last.no,
                 None if self.follow => tokio::time::sleep(POLL_PERIOD).await,
@@ -60,7 +60,7 @@ impl Log {
     }
 }
 
-/// Describes a decision. Ordinary usage reports and rewrites are left out, because almost every turn has one.
+/// Describes a decision from its outline, unless it is of no interest to a person.
 fn entry(logged: &Logged) -> Option<Entry> {
     let (kind, model, cause, text) = match &logged.decision {
         Decision::Setup(setup) => {

@@ -1,5 +1,7 @@
 //! The settings under `store.retention`.
 
+use std::time::Duration;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +26,12 @@ impl Default for Retention {
 }
 
 impl Retention {
+    /// How long a session that `context.fit` made is kept after its last use, unless that is for ever.
+    pub fn fit_life(&self) -> Option<Duration> {
+        let days = self.days.into_iter().chain(self.fit_days).min()?;
+        Some(Duration::from_millis(days.min(u32::MAX.into()) * DAY_MS))
+    }
+
     /// Many programs take 0 to mean "no limit". Here it would delete everything, so it is refused.
     pub(super) fn validate(&self) -> Result<(), String> {
         let rules = [("days", self.days), ("fitDays", self.fit_days), ("fitMegabytes", self.fit_megabytes)];

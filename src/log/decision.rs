@@ -67,6 +67,31 @@ pub enum Decision {
 }
 
 impl Decision {
+    /// The decision without its long texts. It still says what was done, and is quick to read.
+    pub fn outline(&self) -> Decision {
+        let mut outline = self.clone();
+        match &mut outline {
+            Decision::Compaction(compaction) => {
+                let compaction = Arc::make_mut(compaction);
+                (compaction.summary, compaction.narrative, compaction.ledger, compaction.kept_edits) =
+                    Default::default();
+            }
+            Decision::Draft(draft) => Arc::make_mut(draft).narrative.text.clear(),
+            Decision::Recall(recall) => {
+                Arc::make_mut(recall).passages.iter_mut().for_each(|passage| passage.text.clear())
+            }
+            Decision::Shortening { edits, .. } => {
+                for edit in edits {
+                    // Only an edit that clears its part has no excerpt and no ends, so a trace of the excerpt has to stay.
+                    edit.excerpt.truncate(edit.excerpt.ceil_char_boundary(1));
+                    edit.note.clear();
+                }
+            }
+            _ => {}
+        }
+        outline
+    }
+
     pub fn kind(&self) -> DecisionKind {
         match self {
             Decision::Setup(_) => DecisionKind::Setup,

@@ -54,7 +54,7 @@ impl Transaction<'_> {
     /// share counts only for the one that holds it.
     pub fn bytes_of(&self, session: SessionKey) -> Result<u64> {
         let sql = "SELECT (SELECT coalesce(sum(octet_length(body) + 64), 0) FROM messages WHERE id BETWEEN ?1 AND ?2)
-                        + (SELECT coalesce(sum(octet_length(body) + 64), 0) FROM decisions WHERE id BETWEEN ?1 AND ?2)";
+                        + (SELECT coalesce(sum(octet_length(coalesce(packed, body)) + 64), 0) FROM decisions WHERE id BETWEEN ?1 AND ?2)";
         Ok(self.one(sql, (session.row(0), session.last_row()), |row| unsigned_at(row, 0))?.unwrap_or(0))
     }
 

@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use rusqlite::Row;
 
-use super::{SessionKey, Transaction, damaged, json_at, number_in, signed, to_json, unsigned_at};
+use super::{SessionKey, Transaction, damaged, failed, json_at, number_in, signed, to_json, unsigned_at};
 use crate::api::Result;
 use crate::log::{Compaction, Decision, DecisionKind, DecisionNo, Logged, Seq};
 
-const SELECT: &str = "SELECT id, after_seq, time_ms, body, kind FROM decisions";
+const SELECT: &str = "SELECT id, after_seq, time_ms, body, kind, packed FROM decisions";
+/// A summary says much of what its ledger does, and each branch has a copy of both. Compressed, they take a quarter.
+const LONGEST_PLAIN_BYTES: usize = 1024;
 
 impl Transaction<'_> {
     pub fn insert_decision(&self, session: SessionKey, logged: &Logged) -> Result<()> {
@@ -18,12 +20,12 @@ impl Transaction<'_> {
             Decision::Rewind { to } => self.set_rewound(session, *to, *after_seq)?,
             _ => {}
         }
-        let body = match decision {
-            Decision::Setup(setup) => self.setup_body(session, *no, setup)?,
-            _ => to_json(decision)?,
+        let (body, packed) = match decision {
+            Decision::Setup(setup) => (self.setup_body(session, *no, setup)?, None),
+            _ => packed_if_long(decision)?,
         };
-        let row = (session.row(*no), signed(*after_seq), signed(*time_ms), decision.kind().stored_name(), body);
-        self.execute("INSERT INTO decisions VALUES (?, ?, ?, ?, ?)", row).map(drop)
+        let row = (session.row(*no), signed(*after_seq), signed(*time_ms), decision.kind().stored_name(), body, packed);
+        self.execute("INSERT INTO decisions VALUES (?, ?, ?, ?, ?, ?)", row).map(drop)
     }
 
     /// Reads a row of [`SELECT`], unless it is damaged.
@@ -32,7 +34,10 @@ impl Transaction<'_> {
         let decision = if row.get_ref(4)?.as_str().ok() == Some(DecisionKind::Setup.stored_name()) {
             self.setup_in_row(id)?.map(|setup| Decision::Setup(Box::new(setup)))
         } else {
-            json_at(row, 3).ok()
+            match row.get_ref(5)?.as_blob() {
+                Ok(packed) => unpacked(packed),
+                Err(_) => json_at(row, 3).ok(),
+            }
         };
         let no = number_in(id);
         let (Some(decision), Ok(after_seq), Ok(time_ms)) = (decision, unsigned_at(row, 1), unsigned_at(row, 2)) else {
@@ -47,6 +52,20 @@ impl Transaction<'_> {
         let sql = format!("{SELECT} WHERE id > ? AND id <= ? ORDER BY id");
         let rows = (session.row(no), session.row(no.saturating_add(most)));
         Ok(self.all(&sql, rows, |row| self.read_decision(row))?.into_iter().flatten().collect())
+    }
+
+    /// Up to `most` decisions after number `no`, for a listing. Long ones are only outlines, and the kinds that almost every
+    /// turn has are left out.
+    pub fn outlines_after(&self, session: SessionKey, no: DecisionNo, most: u64) -> Result<Vec<Logged>> {
+        let sql = "SELECT id, after_seq, time_ms, body, kind, NULL FROM decisions
+                   WHERE id > ? AND id <= ? AND kind NOT IN (?, ?) ORDER BY id";
+        let [usage, rewrite] = [DecisionKind::Usage, DecisionKind::Rewrite].map(DecisionKind::stored_name);
+        let mut outlines = Vec::new();
+        self.each(sql, (session.row(no), session.last_row(), usage, rewrite), |row| {
+            outlines.extend(self.read_decision(row)?);
+            Ok((outlines.len() as u64) < most)
+        })?;
+        Ok(outlines)
     }
 
     fn decision(&self, session: SessionKey, no: DecisionNo) -> Result<Option<Logged>> {
@@ -147,4 +166,17 @@ impl Transaction<'_> {
         decisions.dedup_by_key(|logged| logged.no);
         Ok(decisions)
     }
+}
+
+/// The values of the columns `body` and `packed`.
+fn packed_if_long(decision: &Decision) -> Result<(String, Option<Vec<u8>>)> {
+    let json = to_json(decision)?;
+    if json.len() <= LONGEST_PLAIN_BYTES {
+        return Ok((json, None));
+    }
+    Ok((to_json(&decision.outline())?, Some(zstd::bulk::compress(json.as_bytes(), 1).map_err(failed)?)))
+}
+
+fn unpacked(packed: &[u8]) -> Option<Decision> {
+    serde_json::from_slice(&zstd::decode_all(packed).ok()?).ok()
 }

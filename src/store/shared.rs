@@ -75,10 +75,10 @@ impl SharedStore {
         entry: Entry,
         hash: u128,
         value: &impl Serialize,
-        life: Duration,
+        life: Option<Duration>,
     ) -> Result<(), Unreachable> {
         let json = serde_json::to_vec(value).expect("our own types serialise");
-        self.run(cmd("SET").arg(entry.key(hash)).arg(json).arg("PX").arg(life.as_millis() as u64)).await
+        self.run(cmd("SET").arg(entry.key(hash)).arg(json).arg(life.map(|life| ("PX", life.as_millis() as u64)))).await
     }
 
     /// Deletes every entry under these hashes.

@@ -37,11 +37,11 @@ impl Engine {
     }
 
     /// A page of the decisions that follow number `no`, which is empty at the log's end.
-    pub async fn decisions_after(&self, session_id: &str, no: DecisionNo) -> Result<Vec<Logged>> {
+    pub async fn outlines_after(&self, session_id: &str, no: DecisionNo) -> Result<Vec<Logged>> {
         self.store
             .read(|store| {
                 let key = store.find_session(session_id)?.ok_or_else(|| Error::session_not_found(session_id))?;
-                store.decisions_after(key, no, PAGE_DECISIONS)
+                store.outlines_after(key, no, PAGE_DECISIONS)
             })
             .await
     }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::api::{DeleteResult, Error, PurgeParams, PurgeResult, Result, SessionParams};
+use crate::api::{DeleteResult, Error, ErrorKind, PurgeParams, PurgeResult, Result, SessionParams};
 use crate::config::days_before;
 use crate::engine::background::expiry;
 use crate::engine::{Engine, clock_ms};
@@ -17,7 +17,9 @@ impl Engine {
         let _access = self.for_change(&name, params.now_ms).await;
         let key = self.store.read(|store| store.find_session(&name)).await?;
         let key = key.ok_or_else(|| Error::session_not_found(&name))?;
-        self.delete_sessions(vec![Candidate { key, name, last_use_ms: None }]).await?;
+        let sessions = vec![Candidate { key, name, last_use_ms: None }];
+        self.delete_shared(&sessions).await?;
+        self.delete_sessions(sessions).await?;
         Ok(DeleteResult { deleted: true })
     }
 
@@ -35,11 +37,28 @@ impl Engine {
             false => slow(self.store.read(|store| chosen_sessions(store, &params, now_ms))).await?,
         };
         if !dry_run {
+            // What replicas have shared expires by itself.
+            if !is_expiry {
+                self.delete_shared(&sessions).await?;
+            }
             sessions = self.delete_sessions(sessions).await?;
         }
         let count = sessions.len() as u64;
         let session_ids = sessions.into_iter().take(MOST_IDS_RETURNED).map(|session| session.name).collect();
         Ok(PurgeResult { sessions: count, session_ids, dry_run })
+    }
+
+    /// Deletes what these sessions have shared with other replicas. It comes first, since only their rows say what that is.
+    async fn delete_shared(&self, sessions: &[Candidate]) -> Result<()> {
+        let Some(shared) = &self.shared else { return Ok(()) };
+        for session in sessions {
+            let hashes = slow(self.store.read(|store| store.shared_hashes(session.key))).await?;
+            shared.delete(&hashes).await.map_err(|problem| {
+                let advice = "It may hold a summary of the session, so the session is not deleted. Try again later";
+                Error::new(ErrorKind::StoreFailed, format!("{problem} {advice}."))
+            })?;
+        }
+        Ok(())
     }
 
     /// Deletes sessions, so that none of their text stays in the store's files, and the files shrink. Returns those that

@@ -78,3 +78,6 @@ END;
 
 -- Marking a message asks whether any near it is excluded, which must not mean reading past all the pins.
 CREATE INDEX exclusions ON standings (id) WHERE standing = 'excluded';
+
+-- A long decision, such as a compaction, has only its outline as its body. All of its JSON is here, compressed with zstd.
+ALTER TABLE decisions ADD COLUMN packed BLOB;

@@ -157,7 +157,7 @@ fn a_damaged_message_costs_only_itself() {
 
 #[test]
 fn a_damaged_summary_is_passed_over_and_its_history_returns() {
-    let folder = damaged_by("UPDATE decisions SET body = 'x' WHERE kind = 'compaction'");
+    let folder = damaged_by("UPDATE decisions SET body = 'x', packed = x'00' WHERE kind = 'compaction'");
     assert!(matches!(&findings(&folder)[..], [finding] if finding.to_string().contains("decision")));
     assert_eq!(json_of(&folder, &["status", "billing"])["liveMessages"], 17);
     let export = json_of(&folder, &["export", "billing", "--output", "export.jsonl"]);

@@ -15,7 +15,6 @@ use crate::log::{Compaction, RewriteCause, Seq, SharedView};
 use crate::policy::sharing;
 use crate::store::{Entry, SharedStore, Unreachable};
 
-const ENTRY_LIFE: Duration = Duration::from_hours(30 * 24);
 /// A dead replica holds up a summary for at most this long.
 const CLAIM_LIFE: Duration = Duration::from_secs(6);
 const RENEWAL_PERIOD: Duration = Duration::from_millis(1500);
@@ -155,12 +154,13 @@ impl<'a> Replicas<'a> {
             Ok(Some((view, summary)))
         };
         let changes = self.engine.write(access, changes).await?;
+        let life = self.engine.config.store.retention.fit_life();
         let published = async {
             if let Some((view, summary)) = changes {
                 if let Some((hash, summary)) = summary {
-                    shared.publish(Entry::Summary, hash, &summary, ENTRY_LIFE).await?;
+                    shared.publish(Entry::Summary, hash, &summary, life).await?;
                 }
-                shared.publish(Entry::View, prefixes[prefixes.len() - 1], &view, ENTRY_LIFE).await?;
+                shared.publish(Entry::View, prefixes[prefixes.len() - 1], &view, life).await?;
             }
             match &self.claim {
                 Some((hash, owner)) => shared.release(*hash, owner).await,
