@@ -31,6 +31,18 @@ type outgoing struct {
 	Error   *Error `json:"error,omitempty"`
 }
 
+func (message outgoing) line() ([]byte, error) {
+	message.Version = "2.0"
+	if params, hasBody := message.Params.(paramsWithBody); hasBody {
+		return params.line(message)
+	}
+	line, err := encode(message)
+	if err == nil && !utf8.Valid(line) {
+		return nil, errors.New("a raw message is not valid UTF-8, so nothing was sent")
+	}
+	return line, err
+}
+
 type incoming struct {
 	ID     json.RawMessage `json:"id"`
 	Method string          `json:"method"`
@@ -142,13 +154,9 @@ func (p *process) notify(method string, params any) {
 
 // send never blocks, so a full pipe holds nobody past their context. The channel tells whether the line was written.
 func (p *process) send(message outgoing) (<-chan bool, error) {
-	message.Version = "2.0"
-	line, err := encode(message)
+	line, err := message.line()
 	if err != nil {
 		return nil, err
-	}
-	if !utf8.Valid(line) {
-		return nil, errors.New("a raw message is not valid UTF-8, so nothing was sent")
 	}
 	written := make(chan bool, 1)
 	p.writes.add(func() {

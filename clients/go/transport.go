@@ -3,12 +3,12 @@ package compactd
 import (
 	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
 	"os"
-	"unicode/utf8"
 )
 
 // TransportOptions tunes [Server.Transport]. Every field is optional.
@@ -88,8 +88,7 @@ func (t *transport) RoundTrip(original *http.Request) (*http.Response, error) {
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		} else if err != nil {
-			// If the sidecar answered that it has no cure, the provider's own error says the most.
-			if !errors.As(err, new(*Error)) {
+			if !isUnrelatedRefusal(err) {
 				t.warn(err.Error())
 			}
 			return response, nil
@@ -106,6 +105,16 @@ func (t *transport) CloseIdleConnections() {
 // Rate limits and the provider's own failures are left to the SDK, which has retries for them.
 func mayBeCured(status int) bool {
 	return status >= 400 && status < 500 && status != http.StatusTooManyRequests
+}
+
+// A refusal that has nothing to do with the prompt, such as of a wrong key, speaks for itself.
+func isUnrelatedRefusal(err error) bool {
+	var refused *Error
+	if !errors.As(err, &refused) || refused.Kind() != ErrorKindProviderRefused {
+		return false
+	}
+	var data struct{ Advice any }
+	return json.Unmarshal(refused.Data, &data) == nil && data.Advice == nil
 }
 
 // readRefusal leaves the response ready to be read again.
@@ -146,29 +155,32 @@ func (r textResult) body() []byte {
 }
 
 func (t *transport) fit(request hostRequest, refusal *ProviderError) (textResult, error) {
-	if !utf8.Valid(request.body) {
-		return textResult{}, errors.New("its body is compressed, or is not UTF-8")
-	}
-	params := FitParams{
-		URL:      publicURL(request.Request),
-		Provider: t.options.Provider,
-		Scope:    t.options.Scope,
-		Settings: t.options.Settings,
-		Error:    refusal,
-		AsText:   Ptr(true),
-		Request:  string(request.body),
-	}
-	if t.options.ContextWindow != 0 {
-		params.ContextWindow = &t.options.ContextWindow
-	}
+	var headers map[string]string
 	if beta := request.joinedHeader("Anthropic-Beta"); beta != "" {
-		params.Headers = map[string]string{"anthropic-beta": beta}
+		headers = map[string]string{"anthropic-beta": beta}
+	}
+	// Every param is given, if only as null. The body is not checked, so text after its closing brace could otherwise
+	// add a param, such as another scope. The sidecar refuses a param that comes twice.
+	others := map[string]any{
+		"url":           publicURL(request.Request),
+		"provider":      nilIfZero(t.options.Provider),
+		"scope":         nilIfZero(t.options.Scope),
+		"contextWindow": nilIfZero(t.options.ContextWindow),
+		"settings":      t.options.Settings,
+		"headers":       headers,
+		"error":         refusal,
+		"asText":        true,
+		"format":        nil,
+		"model":         nil,
+		"summarizerId":  nil,
+		"nowMs":         nil,
 	}
 	if t.options.Summarize {
 		id, takeBack := t.server.lend(t.senderFor(request.forAnotherBody()))
 		defer takeBack()
-		params.SummarizerID = id
+		others["summarizerId"] = id
 	}
+	params := paramsWithBody{others, request.body}
 	fitted, err := call[textResult](request.Context(), t.server, "context.fit", params)
 	if err != nil {
 		return textResult{}, err

@@ -12,6 +12,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"reflect"
 	"strings"
 	"sync"
 	"testing"
@@ -125,6 +126,34 @@ func TestOtherRequestsKeepTheirBytes(t *testing.T) {
 	}
 }
 
+func TestABodyThatSpoilsTheLineGoesOutUnchangedAndDisturbsNothing(t *testing.T) {
+	server, long := spawn(t, compactd.Options{}), chatBody(40)
+	h, pid := wrap(t, server, compactd.TransportOptions{}, nil), server.PID()
+	spoilers := []string{
+		long[:100], "{\"a\":\"\x00\"}", "{\"a\":\"\xff\"}",
+		long + `,"scope":"another"`, long + "}}",
+	}
+	for call, body := range spoilers {
+		h.post(chatPath, body, nil)
+		equal(t, h.bodies[call] == body, true)
+		equal(t, len(h.warnings), call+1)
+	}
+	h.post(chatPath, strings.Replace(long, "{", "{\r\n", 1), nil)
+	equal(t, len(h.bodies[len(spoilers)]) < len(long)/2, true)
+	equal(t, server.PID(), pid)
+}
+
+func TestABodyReachesTheSidecarUnescapedAfterEveryOtherParam(t *testing.T) {
+	server, recording := recorded(t)
+	wrap(t, server, compactd.TransportOptions{}, nil).post(chatPath, chatBody(0)+"\n", nil)
+	lines := strings.Split(strings.TrimSpace(recording()), "\n")
+	line := lines[len(lines)-1]
+	contains(t, line, `,"request":`+chatBody(0)+"}}")
+	var call struct{ Params map[string]any }
+	check(json.Unmarshal([]byte(line), &call))
+	equal(t, len(call.Params), reflect.TypeFor[compactd.FitParams]().NumField())
+}
+
 func TestWithoutASidecarTheRequestGoesOutAsItIs(t *testing.T) {
 	options, _ := faulty(t, "crash:context.fit")
 	h := wrap(t, spawn(t, options), compactd.TransportOptions{}, nil)
@@ -155,6 +184,7 @@ func TestAnErrorWithoutACureReachesTheSDK(t *testing.T) {
 		})
 		gotStatus, text := h.post(chatPath, chatBody(40), nil)
 		equal(t, []any{gotStatus, text, len(h.bodies) <= mostCalls}, []any{status, overflow.Body, true})
+		equal(t, len(h.warnings) > 0, status == 400)
 	}
 }
 

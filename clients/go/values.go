@@ -8,6 +8,15 @@ import (
 // Ptr gives an optional number or flag its value.
 func Ptr[T any](value T) *T { return &value }
 
+// nilIfZero makes an option that was not set a JSON null.
+func nilIfZero[T comparable](value T) *T {
+	var zero T
+	if value == zero {
+		return nil
+	}
+	return &value
+}
+
 // Null unsets a field of [OpenParams] whose type is any.
 var Null = json.RawMessage("null")
 

@@ -80,14 +80,14 @@ export class Connection {
     return !this.#failure;
   }
 
-  /** `params` is JSON text. */
-  request(method: string, params: string, signal?: AbortSignal): Promise<unknown> {
+  /** `params` is JSON text, in pieces. */
+  request(method: string, params: string[], signal?: AbortSignal): Promise<unknown> {
     if (signal?.aborted) return Promise.reject(cancelled(signal));
     if (this.#failure) return Promise.reject(this.#failure);
     const id = ++this.#lastId;
     const answer = new Promise((resolve, reject) => this.#waiting.set(id, { resolve, reject }));
     this.#child.ref();
-    this.#child.stdin.write(`{"jsonrpc":"2.0","id":${id},"method":${JSON.stringify(method)},"params":${params}}\n`);
+    this.#write([`{"jsonrpc":"2.0","id":${id},"method":${JSON.stringify(method)},"params":`, ...params, "}\n"]);
     if (!signal) return answer;
     const cancel = () => {
       this.#send({ method: "$/cancelRequest", params: { id } });
@@ -108,6 +108,13 @@ export class Connection {
     }, EXIT_TIMEOUT_MS);
     await this.#ended;
     clearTimeout(timer);
+  }
+
+  #write(pieces: string[]): void {
+    const { stdin } = this.#child;
+    stdin.cork();
+    for (const piece of pieces) stdin.write(piece);
+    stdin.uncork();
   }
 
   #send(message: object): void {

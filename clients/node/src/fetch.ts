@@ -1,6 +1,7 @@
+import { BodyText } from "./encode.js";
 import { hasKind, messageOf } from "./errors.js";
 import { type Fetch, HostRequest } from "./host-request.js";
-import type { Event, FitParams, FitResult, RouteResult } from "./protocol.js";
+import type { Event, FitParams, FitResult, ProviderError, RouteResult } from "./protocol.js";
 import { watchResponse } from "./response.js";
 import type { Sidecar } from "./sidecar.js";
 import type { SummarizerSend } from "./summarizer.js";
@@ -78,15 +79,29 @@ export class FetchWrapper {
     return route;
   }
 
-  async #fit(request: HostRequest, error?: FitParams["error"]): Promise<FitResult> {
-    const { provider, contextWindow, scope, settings, summarize, onEvent } = this.#options;
+  async #fit(request: HostRequest, error: ProviderError | null = null): Promise<FitResult> {
+    const { provider = null, contextWindow = null, scope = null, settings = null, summarize, onEvent } = this.#options;
     const { url, signal } = request;
-    const text = await request.readText();
     const beta = request.headers.get("anthropic-beta");
-    const headers = beta === null ? undefined : { "anthropic-beta": beta };
-    const params = { url, provider, contextWindow, scope, settings, headers, error, asText: true, request: text };
-    const fit = (summarizerId?: string) =>
-      this.#sidecar.request("context.fit", { summarizerId, ...params }, { signal });
+    // Every param is given, if only as null. The body is not checked, so text after its closing brace could otherwise
+    // add a param, such as another scope. The server refuses a param that comes twice.
+    const params: Required<FitParams> = {
+      request: new BodyText(await request.readText()),
+      url,
+      provider,
+      contextWindow,
+      scope,
+      settings,
+      error,
+      headers: beta === null ? null : { "anthropic-beta": beta },
+      asText: true,
+      format: null,
+      model: null,
+      summarizerId: null,
+      nowMs: null,
+    };
+    const fit = (summarizerId: string | null = null) =>
+      this.#sidecar.request("context.fit", { ...params, summarizerId }, { signal });
 
     const result = await (summarize ? this.#sidecar.lendSummarizer(summarizerOf(request), fit) : fit());
     // In a task of its own, a listener that throws cannot be taken for a failure of the sidecar.

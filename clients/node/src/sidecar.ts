@@ -1,6 +1,9 @@
+// This lets a host compile against `Symbol.asyncDispose`, whatever its own `lib` is.
+/// <reference lib="esnext.disposable" preserve="true" />
 import { randomUUID } from "node:crypto";
 import { findBinary } from "./binary.js";
 import { Connection, type ConnectionOptions } from "./connection.js";
+import { encodeParams } from "./encode.js";
 import { CompactdError, hasKind } from "./errors.js";
 import {
   type InitializeResult,
@@ -108,7 +111,7 @@ export class Sidecar {
   ): Promise<Methods[M]["result"]> {
     if (this.#closed) throw new CompactdError("closed", "The server has been closed.");
     // Encoded once, so that a repeat sends the same, whatever the caller has done to its objects since.
-    const answer = this.#deliver(method, JSON.stringify(withIdentity(method, params)), signal);
+    const answer = this.#deliver(method, encodeParams(withIdentity(method, params)), signal);
     this.#inFlight.add(answer);
     try {
       return (await answer) as Methods[M]["result"];
@@ -134,6 +137,11 @@ export class Sidecar {
     return this.#closed;
   }
 
+  /** Lets `await using server = await spawn()` close the server at the end of its block. */
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
   /** Starts the process unless it is running. `ready` fails if it does not speak this client's protocol. */
   protected connect(): { connection: Connection; ready: Promise<void> } {
     if (!this.#current?.connection.isAlive) {
@@ -154,7 +162,7 @@ export class Sidecar {
     return send && sending(send, request);
   }
 
-  async #deliver(method: Method, params: string, signal: AbortSignal | undefined): Promise<unknown> {
+  async #deliver(method: Method, params: string[], signal: AbortSignal | undefined): Promise<unknown> {
     for (let deaths = 1; ; deaths++) {
       let wasSent = false;
       try {
@@ -186,11 +194,7 @@ async function initialize(connection: Connection, binary: string, capabilities: 
   const params = { clientInfo: { name: "compactd-node" }, capabilities };
   const mismatch = (problem: string) => new CompactdError("protocolMismatch", `${binary} ${problem}`);
   try {
-    const answer = await connection.request(
-      "initialize",
-      JSON.stringify(params),
-      AbortSignal.timeout(START_TIMEOUT_MS),
-    );
+    const answer = await connection.request("initialize", encodeParams(params), AbortSignal.timeout(START_TIMEOUT_MS));
     const version = (answer as Partial<InitializeResult> | null)?.protocolVersion;
     if (version !== PROTOCOL_VERSION) {
       throw mismatch(`speaks protocol ${version}, and this client speaks ${PROTOCOL_VERSION}. Update the older one.`);

@@ -7,10 +7,10 @@ import { buffer } from "node:stream/consumers";
 import { test } from "node:test";
 import { gzipSync } from "node:zlib";
 import { findBinary } from "compactd";
-import { deferred, scenario, scratchFolder, start, turns, until, user } from "./support.js";
+import { scenario, scratchFolder, start, turns, until, user } from "./support.js";
 
 const KEY = "invented-key-0123456789";
-const bodyOf = (messages) => JSON.stringify({ model: "gpt-4o", messages }, null, 1);
+const bodyOf = (messages) => JSON.stringify({ model: "gpt-4o", messages });
 const short = bodyOf([user("Hi")]);
 const long = bodyOf([...turns(40), user("And now?")]);
 const post = (body, more) => ({ method: "POST", body, headers: { authorization: `Bearer ${KEY}` }, ...more });
@@ -48,6 +48,8 @@ test("a short request goes out byte for byte, and a long one is fitted", async (
   assert.deepEqual([seen[0].body, seen[1].headers["x-mine"], warnings], [short, "kept", []]);
   assertFitted(seen[1]);
   assert.ok(events.some((event) => event.compacted));
+  await fetch(url, post(JSON.stringify(JSON.parse(long), null, 2)));
+  assertFitted(seen[2]);
 });
 
 test("a body is read in any of fetch's forms, and can still be sent unchanged", async (t) => {
@@ -76,13 +78,19 @@ test("other requests, and signed ones, are passed on in silence", async (t) => {
   assert.deepEqual([seen.map(({ body }) => body === long), warnings], [[true, true, true, true], []]);
 });
 
-test("a body that is not of its format goes out unchanged, with a warning", async (t) => {
-  const { fetch, url, seen, warnings } = await wrap(t);
-  for (const body of ["not JSON\n", '{"model":"gpt-4o","messages":7}', "half a \ud83e", "", gzipSync(long)]) {
+test("a body that is not of its format goes out unchanged, with a warning, and disturbs nothing", async (t) => {
+  const { server, fetch, url, seen, warnings } = await wrap(t);
+  const { pid } = server;
+  const notJson = ["not JSON\n", "half a \ud83e", "", gzipSync(long), long.slice(0, 100), '{"a":"\0"}'];
+  const endEarly = [',"scope":"another"', "}}"];
+  for (const body of ['{"model":"gpt-4o","messages":7}', ...notJson, ...endEarly.map((rest) => long + rest)]) {
     await fetch(url, post(body));
-    assert.deepEqual(seen.at(-1).bytes, Buffer.from(body));
+    assert.ok(seen.at(-1).bytes.equals(Buffer.from(body)), String(body.slice(-30)));
     assert.equal(warnings.splice(0).length, 1);
   }
+  await fetch(url, post(long));
+  assertFitted(seen.at(-1));
+  assert.equal(server.pid, pid);
 });
 
 test("with no listener, a warning goes to stderr once", async (t) => {
@@ -95,7 +103,7 @@ test("with no listener, a warning goes to stderr once", async (t) => {
 });
 
 test("each chunk is handed on as it comes, and the usage at the end of a long stream is recorded", async (t) => {
-  const opened = deferred();
+  const opened = Promise.withResolvers();
   const { server, fetch, url } = await wrap(t, { respond: opened.resolve });
   const event = (data) => `data: ${JSON.stringify(data)}\n\n`;
   const chunk = event({ choices: [{ delta: { content: "é ".repeat(100) } }] });

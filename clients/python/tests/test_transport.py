@@ -98,7 +98,8 @@ def recorded(start, tmp_path):
         deadline = time.monotonic() + 20
         while not (awaited in (text := recording.read_text()) and text.endswith("\n")):
             assert time.monotonic() < deadline, f"{awaited} never came"
-            time.sleep(0.01)
+            # What does not fit in the pipe is written only while the event loop runs.
+            host.wait(asyncio.sleep(0.01)) if host.runner else time.sleep(0.01)
         return text
 
     return host, read
@@ -130,6 +131,30 @@ def test_other_requests_keep_their_bytes(start):
         assert (host.sent[-1].content, len(host.warnings)) == (content, warnings)
 
 
+def test_a_body_that_spoils_the_line_goes_out_unchanged_and_disturbs_nothing(start):
+    host, long = start(), json.dumps(LONG).encode()
+    host.wrap()
+    pid = host.server.pid
+    endings = [b',"scope":"another"', b"}}"]
+    for content in [b"", long[:100], b'{"a":"\0"}', b'{"a":"\xff"}', *(long + ending for ending in endings)]:
+        host.warnings.clear()
+        host.post(content=content)
+        assert host.sent[-1].content == content and len(host.warnings) == 1, content[-30:]
+    host.post(content=json.dumps(LONG, indent=2))
+    assert len(json.loads(host.sent[-1].content)["messages"]) < 40 and host.server.pid == pid
+
+
+def test_a_body_reaches_the_sidecar_unescaped_after_every_other_param(recorded):
+    host, read = recorded
+    host.wrap()
+    body = json.dumps({"model": "agent", "messages": [user("Hello")]})
+    host.post(content=body)
+    line = read("context.fit").splitlines()[-1]
+    assert line.endswith(f',"request":{body}}}}}')
+    schemas = json.loads((CLIENTS.parent / "schemas/openrpc.json").read_text())["components"]["schemas"]
+    assert json.loads(line)["params"].keys() == schemas["FitParams"]["properties"].keys()
+
+
 def test_an_overflow_is_sent_again_smaller(start):
     host = start()
     refusal = {"content": gzip.compress(json.dumps(OVERFLOW).encode()), "headers": {"content-encoding": "gzip"}}
@@ -148,7 +173,7 @@ def test_an_error_without_a_cure_reaches_the_sdk(start, status, most_calls):
     host.wrap(lambda request: host.library.Response(status, json=OVERFLOW, headers={"x-request-id": "r"}))
     response = host.post(json=LONG)
     assert (response.status_code, response.json(), response.headers["x-request-id"]) == (status, OVERFLOW, "r")
-    assert len(host.sent) <= most_calls
+    assert len(host.sent) <= most_calls and bool(host.warnings) == (status == 400)
 
 
 def test_no_credential_reaches_the_sidecar(recorded):

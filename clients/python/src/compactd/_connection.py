@@ -37,6 +37,22 @@ _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False, default=_as_p
 _decode = json.JSONDecoder().decode
 
 
+class RawBody:
+    """A request body on its way to `context.fit`.
+
+    Escaping a large one as a JSON string, or only checking it, would take longer than all the rest of the call. So it
+    goes into the line as it is, and the sidecar refuses the call if it is not JSON.
+    """
+
+    def __init__(self, content: bytes) -> None:
+        self._content = content
+
+    def as_json(self) -> bytes:
+        content = self._content
+        can_stand_in_line = content.startswith(b"{") and b"\n" not in content and b"\r" not in content
+        return content if can_stand_in_line else _encode(content.decode()).encode()
+
+
 class Job:
     """One running call of the summariser."""
 
@@ -102,7 +118,7 @@ class Connection(ABC):
 
     async def request(self, method: str, params: dict[str, Any]) -> Any:
         call_id = next(self._ids)
-        line = _line({"jsonrpc": "2.0", "id": call_id, "method": method, "params": params})
+        line = _request_line(call_id, method, params)
         try:
             response = await self._exchange(call_id, line)
         except BaseException:
@@ -216,3 +232,14 @@ def tell(listener: Callable[[T], object], news: T) -> None:
 
 def _line(message: dict[str, Any]) -> bytes:
     return (_encode(message) + "\n").encode()
+
+
+def _request_line(call_id: int, method: str, params: dict[str, Any]) -> bytes:
+    # The id and the method come first, so that the sidecar can find them in a line that a body has spoilt.
+    envelope = {"jsonrpc": "2.0", "id": call_id, "method": method}
+    body = params.get("request")
+    if not isinstance(body, RawBody):
+        return _line({**envelope, "params": params})
+    others = {name: value for name, value in params.items() if name != "request"}
+    start = _encode({**envelope, "params": others}).removesuffix("}}")
+    return b"".join([start.encode(), b',"request":', body.as_json(), b"}}\n"])

@@ -7,7 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, TypedDict, cast
 
 from . import types
-from ._connection import AsyncSender, Job, log, tell
+from ._connection import AsyncSender, Job, RawBody, log, tell
 from ._host_request import changed, hide_credentials, may_be_changed, public_url
 from ._host_response import watched
 from .errors import Cancelled, CompactdError, RpcError
@@ -112,10 +112,9 @@ class Wrapper:
             )
         except Cancelled:
             raise
-        except RpcError:
-            pass  # The sidecar has no cure, so the provider's own error says the most.
         except CompactdError as error:
-            self._warn(str(error))
+            if not _is_unrelated_refusal(error):
+                self._warn(str(error))
         return None
 
     async def _is_model_call(self, url: str) -> bool:
@@ -129,7 +128,13 @@ class Wrapper:
 
     async def _fit(self, request: "Request", error: types.ProviderError | None = None) -> types.FitResult:
         options, beta = self._options, request.headers.get("anthropic-beta")
-        params = {
+        # Every param is given, if only as null. The body is not checked, so text after its closing brace could
+        # otherwise add a param, such as another scope. The sidecar refuses a param that comes twice.
+        params: dict[str, Any] = {
+            "format": None,
+            "model": None,
+            "summarizerId": None,
+            "nowMs": None,
             "url": public_url(request),
             "provider": options.get("provider"),
             "contextWindow": options.get("context_window"),
@@ -138,7 +143,7 @@ class Wrapper:
             "headers": {"anthropic-beta": beta} if beta else None,
             "error": error,
             "asText": True,
-            "request": (await self._http.read(request)).decode(),
+            "request": RawBody(await self._http.read(request)),
         }
         if options.get("summarize"):
             with self._sidecar._lend(partial(self._send_for_summarizer, request)) as params["summarizerId"]:
@@ -188,3 +193,8 @@ class Wrapper:
                 self._logged.clear()
             self._logged.add(text)
             log.warning("compactd: %s", text)
+
+
+def _is_unrelated_refusal(error: CompactdError) -> bool:
+    """A refusal that has nothing to do with the prompt, such as of a wrong key, speaks for itself."""
+    return isinstance(error, RpcError) and error.kind == "providerRefused" and "advice" not in error.data
