@@ -2,12 +2,11 @@ import assert from "node:assert/strict";
 import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
-import { fileURLToPath } from "node:url";
 import { findBinary } from "compactd";
 import { KEY, startProvider } from "../../node/test/mock-provider.js";
 import { run, scenario, scratchFolder, start } from "../../node/test/support.js";
 
-const plugin = fileURLToPath(new URL("..", import.meta.url));
+const plugin = join(import.meta.dirname, "..");
 const openclaw = join(process.env.OPENCLAW_PREFIX, "node_modules/openclaw");
 const WINDOW = 32000;
 
@@ -33,6 +32,7 @@ test("OpenClaw loads the plugin, and runs turns through it", async (t) => {
 
   // The mock model makes the calls in `script`, and then answers.
   let [script, calls, lastPrompt] = [[], 0, ""];
+  let isInstalled = true;
   const summaries = { compactd: 0, builtIn: 0 };
   const answer = (body) => {
     if (!body.tools) {
@@ -40,10 +40,8 @@ test("OpenClaw loads the plugin, and runs turns through it", async (t) => {
       summaries[isOurs ? "compactd" : "builtIn"]++;
       return { text: isOurs ? scenario.summary : "## Goal\nRead the logs, as OpenClaw summarised it." };
     }
-    assert.ok(
-      body.tools.some((tool) => tool.function.name === "history_get"),
-      "the recall tools",
-    );
+    const hasRecall = body.tools.some((tool) => tool.function.name === "history_get");
+    assert.equal(hasRecall, isInstalled, "the recall tools");
     lastPrompt = JSON.stringify(body.messages);
     return script.length > 0 ? { call: { id: `call_${++calls}`, ...script.shift() } } : { text: "Turn finished." };
   };
@@ -117,5 +115,12 @@ test("OpenClaw loads the plugin, and runs turns through it", async (t) => {
   await t.test("a first turn that overflows is left to OpenClaw's own compaction", async () => {
     await turn("fresh", "Read twelve logs.", ...reads(1, 12));
     assert.ok(summaries.builtIn > 0 && lastPrompt.includes("as OpenClaw summarised it"));
+  });
+
+  await t.test("once it is removed, OpenClaw goes on alone", async () => {
+    await cli("plugins", "uninstall", "--force", "compactd");
+    assert.notEqual(JSON.parse(readFileSync(configPath, "utf8")).plugins?.slots?.contextEngine, "compactd");
+    isInstalled = false;
+    await turn("alone", "Read one log.", ...reads(1, 1));
   });
 });
