@@ -4,9 +4,8 @@ import { execSync } from "node:child_process";
 import { chmodSync, cpSync, existsSync, mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
-import { fileURLToPath } from "node:url";
 
-const client = fileURLToPath(new URL("..", import.meta.url));
+const client = join(import.meta.dirname, "..");
 const manifest = JSON.parse(readFileSync(join(client, "package.json"), "utf8"));
 const [destination, ...targets] = process.argv.slice(2);
 

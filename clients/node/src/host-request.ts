@@ -24,7 +24,7 @@ export class HostRequest {
   readonly signal: AbortSignal | undefined;
   readonly #fetch: Fetch;
   readonly #input: string | URL | Request;
-  readonly #address: URL | undefined;
+  readonly #address: URL | null;
   readonly #method: string;
   #init: RequestInit | undefined;
 
@@ -36,7 +36,7 @@ export class HostRequest {
     this.#fetch = fetch;
     this.#input = input;
     this.#init = init;
-    this.#address = URL.canParse(href) ? new URL(href) : undefined;
+    this.#address = URL.parse(href);
     this.#method = init?.method ?? whole?.method ?? "GET";
   }
 

@@ -192,5 +192,5 @@ function bytesAsBase64(this: Record<string, unknown>, key: string, value: unknow
   // `value` has already been through a Buffer's `toJSON`.
   const original = this[key];
   const bytes = original instanceof ArrayBuffer ? new Uint8Array(original) : original;
-  return bytes instanceof Uint8Array ? Buffer.from(bytes).toString("base64") : value;
+  return bytes instanceof Uint8Array ? bytes.toBase64() : value;
 }

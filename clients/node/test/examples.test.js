@@ -1,6 +1,5 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import { fileURLToPath } from "node:url";
 import { KEY, startProvider } from "./mock-provider.js";
 import { run, scenario } from "./support.js";
 
@@ -21,7 +20,7 @@ test("openai.js gets through an overflow, a summary and a recall", async (t) => 
     OPENAI_BASE_URL: `${url}/v1`,
     OPENAI_API_KEY: KEY,
   };
-  const path = fileURLToPath(new URL("../examples/openai.js", import.meta.url));
+  const path = `${import.meta.dirname}/../examples/openai.js`;
   const { stdout } = await run(process.execPath, [path], { env });
 
   assert.deepEqual(seen.faults, []);

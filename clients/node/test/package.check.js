@@ -3,12 +3,11 @@ import assert from "node:assert/strict";
 import { existsSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { test } from "node:test";
-import { fileURLToPath } from "node:url";
 import { findBinary } from "compactd";
 import { KEY, startProvider } from "./mock-provider.js";
 import { examplesIn, run, scratchFolder } from "./support.js";
 
-const here = (path) => fileURLToPath(new URL(path, import.meta.url));
+const here = (path) => join(import.meta.dirname, path);
 
 test("the packed packages, installed in an empty folder", async (t) => {
   const [tarballs, cwd] = [scratchFolder(), scratchFolder()];
@@ -60,6 +59,6 @@ test("the packed packages, installed in an empty folder", async (t) => {
       // @ts-expect-error
       await session.request("history.get", {});`;
     writeFileSync(join(cwd, "typed.ts"), source);
-    await node(here("../node_modules/typescript/bin/tsc"), "--noEmit", "--strict", "--module", "nodenext", "typed.ts");
+    await node(here("../node_modules/.bin/tsc"), "--noEmit", "--strict", "--module", "nodenext", "typed.ts");
   });
 });

@@ -3,7 +3,7 @@ import { symlinkSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 import { findBinary, spawn } from "compactd";
-import { isRunning, open, run, scratchFolder, until, user } from "./support.js";
+import { isRunning, open, run, scratchFolder, start, until, user } from "./support.js";
 
 const binary = findBinary();
 
@@ -80,6 +80,16 @@ test("close ends the process, and may be called twice", async (t) => {
   const { server } = await open(t);
   await Promise.all([server.close(), server.close()]);
   assert.ok(!isRunning(server.pid));
+});
+
+test("`await using` ends the process with its block", async (t) => {
+  let pid;
+  {
+    await using server = await start(t);
+    pid = server.pid;
+    assert.ok(isRunning(pid));
+  }
+  assert.ok(!isRunning(pid));
 });
 
 for (const [ending, code] of [

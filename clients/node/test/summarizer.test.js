@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { deferred, open, scenario, turns, until, user } from "./support.js";
+import { open, scenario, turns, until, user } from "./support.js";
 
 const { summary } = scenario;
 const everything = { keepRecentTokens: 0 };
@@ -60,7 +60,7 @@ test("the callback's error reaches the server with the provider's status", async
 });
 
 test("a summary is prepared while no request waits", async (t) => {
-  const asked = deferred();
+  const asked = Promise.withResolvers();
   const { session } = await withHistory(t, () => asked.promise, { contextWindow: 7600 });
   const heard = [];
   session.onEvent((event) => heard.push(event.type));

@@ -39,12 +39,6 @@ export const assistant = (content) => ({ role: "assistant", content });
 export const turns = (count) =>
   Array.from({ length: count }, (_, turn) => [user(`Question ${turn}`), assistant("word ".repeat(500))]).flat();
 
-export function deferred() {
-  let resolve;
-  const promise = new Promise((settle) => (resolve = settle));
-  return { promise, resolve };
-}
-
 export function isRunning(pid) {
   try {
     process.kill(pid, 0);

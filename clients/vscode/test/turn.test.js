@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { CancellationTokenSource, createMessageConnection, ProgressType } from "vscode-jsonrpc/node";
-import { assistant, deferred, examplesIn, run, scenario, scratchFolder, turns, user } from "../../node/test/support.js";
+import { assistant, examplesIn, run, scenario, scratchFolder, turns, user } from "../../node/test/support.js";
 
 async function connect(t, setup) {
   const args = ["serve", "--stdio", "--db", join(scratchFolder(), "store.db")];
@@ -64,7 +64,7 @@ test("a summariser request, kept alive past its deadline by progress", async (t)
 
 test("a cancel reaches the summariser's own token, and changes nothing", async (t) => {
   const { connection, call } = await connect(t);
-  const [source, summaryCancelled] = [new CancellationTokenSource(), deferred()];
+  const [source, summaryCancelled] = [new CancellationTokenSource(), Promise.withResolvers()];
   connection.onRequest("summarizer.complete", (_, token) => {
     token.onCancellationRequested(() => summaryCancelled.resolve({ text: scenario.summary }));
     source.cancel();

@@ -1,14 +1,14 @@
 import assert from "node:assert/strict";
 import { spawn as spawnProcess } from "node:child_process";
 import { once } from "node:events";
+import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { describe, test } from "node:test";
-import { fileURLToPath } from "node:url";
 import { readProviderError, spawn } from "../../../clients/node/dist/index.js";
-import { HOSTS, openAiAgents } from "./hosts.js";
+import { anthropicToolRunner, HOSTS, openAiAgents } from "./hosts.js";
 
 const WINDOW = 16_000;
-const here = (path) => fileURLToPath(new URL(path, import.meta.url));
+const here = (path) => join(import.meta.dirname, path);
 
 async function startProvider(t) {
   const args = [here("../provider.py"), `--window=${WINDOW}`];
@@ -117,4 +117,12 @@ test("a history that OpenAI holds is passed on, with a warning", async (t) => {
   assert.equal(answer, "Finished alder after 3 pages.");
   assert.ok((await requests()).slice(1).every(({ body }) => body.previous_response_id && body.input.length === 1));
   assert.match(warnings.join(), /previous_response_id/);
+});
+
+test("a history that Anthropic holds is passed on, with a warning", async (t) => {
+  const { ask, requests, warnings } = await start(t, anthropicToolRunner);
+  const { answer } = await ask([], "TASK alder STEPS 3", {});
+  assert.equal(answer, "Finished alder after 3 pages.");
+  assert.ok((await requests()).slice(1).every(({ body }) => body.thread && body.messages.length === 1));
+  assert.match(warnings.join(), /thread/);
 });
