@@ -5,18 +5,18 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use serde_json::value::RawValue;
 use serde_with::skip_serializing_none;
 
 use super::{Budget, Event, ProviderError, Tokens};
-use crate::message::Format;
 use crate::message::json::Raw;
+use crate::message::{Format, Split};
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct FitParams {
     /// The body as the provider's SDK would send it, or a string that holds its text.
-    pub request: Box<RawValue>,
+    #[schemars(with = "Value")]
+    pub request: Split,
     /// Needed unless `url` is given.
     pub format: Option<Format>,
     /// `provider/id`. Needed unless `url` is given.

@@ -12,7 +12,7 @@ pub mod json;
 mod media;
 mod part;
 
-pub use body::Body;
+pub use body::{Body, Split};
 pub use content::{ContentHash, content_hash, prefix_hashes, same_message};
 pub use dialect::{Alternation, ByReasoning, Clearing, Dialect, RequestOptions, Rules, ServerEdits, SystemPlace, Tool};
 use dialect::{shortened_arguments, tool_list};

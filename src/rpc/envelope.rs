@@ -63,11 +63,7 @@ fn even_if_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<&'d
 pub fn parse(frame: &[u8]) -> Parsed<'_> {
     let refuse = |error| Parsed::Single(Incoming::Invalid { id: Some("null"), error });
     let unparsable = |problem: &dyn std::fmt::Display| {
-        // A wrapper writes a host's body into its request unchecked, and has to learn which request that has spoilt.
-        let start = &frame[..frame.len().min(FIT_HEADING_BYTES)];
-        let id = id_in_start(start).filter(|_| memchr::memmem::find(start, b"\"context.fit\"").is_some());
-        let error = errors::plain(PARSE_ERROR_CODE, format!("The message is not valid JSON: {problem}"));
-        Parsed::Single(Incoming::Invalid { id: id.or(Some("null")), error })
+        refuse(errors::plain(PARSE_ERROR_CODE, format!("The message is not valid JSON: {problem}")))
     };
     let text = match str::from_utf8(frame) {
         Ok(text) => text.trim_ascii(),
@@ -80,7 +76,12 @@ pub fn parse(frame: &[u8]) -> Parsed<'_> {
         }
     };
     if !text.starts_with('[') {
-        return parse_one(text).map_or_else(|error| unparsable(&error), Parsed::Single);
+        return match parse_one(text).map_or_else(|error| unparsable(&error), Parsed::Single) {
+            Parsed::Single(Incoming::Invalid { id: Some("null"), error }) => {
+                Parsed::Single(Incoming::Invalid { id: id_of_spoilt_fit(frame).or(Some("null")), error })
+            }
+            parsed => parsed,
+        };
     }
     // The requests are counted before they are parsed. A vector of `IgnoredAny` takes no memory, however long it is.
     match serde_json::from_str::<Vec<IgnoredAny>>(text).map(|calls| calls.len()) {
@@ -95,6 +96,12 @@ pub fn parse(frame: &[u8]) -> Parsed<'_> {
             calls.map_or_else(|error| unparsable(&error), Parsed::Batch)
         }
     }
+}
+
+/// A wrapper writes a host's body into its request unchecked, and has to learn which request a bad one has spoilt.
+fn id_of_spoilt_fit(frame: &[u8]) -> Option<&str> {
+    let start = &frame[..frame.len().min(FIT_HEADING_BYTES)];
+    id_in_start(start).filter(|_| memchr::memmem::find(start, b"\"context.fit\"").is_some())
 }
 
 fn parse_one(text: &str) -> serde_json::Result<Incoming<'_>> {

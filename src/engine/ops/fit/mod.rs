@@ -21,7 +21,7 @@ use crate::engine::cache::{Access, Lender};
 use crate::engine::session::Session;
 use crate::engine::{Engine, clock_ms};
 use crate::log::{Head, LiveLog, Message};
-use crate::message::Body;
+use crate::message::Split;
 use crate::message::json::{mend_surrogates, minify};
 use crate::models;
 use crate::policy::{Situation, fitting};
@@ -56,12 +56,12 @@ impl Engine {
     }
 
     pub async fn fit(self: &Arc<Self>, params: FitParams) -> Result<FitResult> {
-        let (result, body) = slow_if(params.request.get().len() > QUICK_BYTES, self.fit_or_pass(&params)).await?;
+        let (result, body) = slow_if(params.request.bytes() > QUICK_BYTES, self.fit_or_pass(&params)).await?;
         let as_text = params.as_text == Some(true);
         let request = match body {
             None if as_text => None,
-            None => Some(minify(params.request)),
-            Some(body) if as_text || params.request.get().starts_with('"') => to_raw_value(&body).ok().map(Into::into),
+            None => to_raw_value(&params.request).ok().map(minify),
+            Some(body) if as_text || params.request.as_text().is_some() => to_raw_value(&body).ok().map(Into::into),
             Some(body) => RawValue::from_string(body).ok().map(minify),
         };
         Ok(FitResult { request, ..result })
@@ -71,11 +71,11 @@ impl Engine {
     async fn fit_or_pass(self: &Arc<Self>, params: &FitParams) -> Result<Fitted> {
         let destination = Destination::of(params, self)?;
         let refusal = params.error.as_ref().map(Refusal::read).transpose()?;
-        let unquoted = unquoted(&params.request);
-        let text = unquoted.as_deref().unwrap_or(params.request.get());
-        let fitted = match Request::read(params, text, &destination, self) {
+        let parsed = params.request.as_text().and_then(parse_text);
+        let json = parsed.as_ref().unwrap_or(&params.request);
+        let fitted = match Request::read(params, json, &destination, self) {
             Ok(request) => self.fit_request(&request, &destination, refusal.as_ref()).await,
-            Err(_) if refusal.is_none() && Body::is_single_text(text, destination.format.dialect().rules().field) => {
+            Err(_) if refusal.is_none() && json.has_single_text(destination.format.dialect().rules().field) => {
                 return Ok(Fitted::default());
             }
             Err(error) => Err(error),
@@ -234,12 +234,11 @@ impl Engine {
     }
 }
 
-/// The text of a body that was given as a string.
-fn unquoted(request: &RawValue) -> Option<String> {
-    let mut text =
-        request.get().starts_with('"').then(|| serde_json::from_str::<String>(request.get()).ok())??.into_bytes();
-    mend_surrogates(&mut text);
-    String::from_utf8(text).ok()
+/// Reads a body that was given as a string, unless it is not JSON.
+fn parse_text(text: &str) -> Option<Split> {
+    let mut bytes = text.as_bytes().to_vec();
+    mend_surrogates(&mut bytes);
+    serde_json::from_slice(&bytes).ok()
 }
 
 fn assemble_params(session: &Session) -> Result<AssembleParams> {

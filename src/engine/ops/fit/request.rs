@@ -11,7 +11,9 @@ use crate::engine::ops::append::read_messages;
 use crate::engine::ops::open::{LONGEST_ID_BYTES, updated};
 use crate::log::{Message, Setup};
 use crate::message::json::{Raw, minify, reparse, to_raw};
-use crate::message::{Body, BodyShape, ContentHash, Format, may_have_cache_marker, prefix_hashes, strip_cache_markers};
+use crate::message::{
+    Body, BodyShape, ContentHash, Format, Split, may_have_cache_marker, prefix_hashes, strip_cache_markers,
+};
 use crate::models::{self, ModelName};
 use crate::provider::Route;
 
@@ -75,7 +77,7 @@ impl Destination {
 
 impl<'a> Request<'a> {
     /// Fails if the body is not one that we can help with, and says why.
-    pub fn read(params: &'a FitParams, text: &'a str, to: &Destination, engine: &Engine) -> Result<Request<'a>> {
+    pub fn read(params: &'a FitParams, json: &'a Split, to: &Destination, engine: &Engine) -> Result<Request<'a>> {
         let (format, shape) = (to.format, to.shape);
         let unusable = |problem: String| {
             Error::new(
@@ -83,7 +85,7 @@ impl<'a> Request<'a> {
                 format!("The body is not a request of the format {format}: {problem}."),
             )
         };
-        let body = Body::parse(text, format.dialect().rules().field).map_err(unusable)?;
+        let body = Body::of(json, format.dialect().rules().field).map_err(unusable)?;
         if let Some((field, _)) = shape.held_history.iter().find(|&&place| body.at(place).is_some()) {
             let problem = format!(
                 "The provider holds this conversation's history (`{field}`), so it cannot be shortened here. Have the SDK send all messages, without `{field}`."
