@@ -1,22 +1,25 @@
 //! A session's live context: the entries that still matter, and the view that they give.
 
+mod decisions;
+mod ending;
+mod layout;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use super::render::{Floors, Renderer};
-use super::turns;
+use super::render::Floors;
 use super::view::LazyView;
-use super::{Cursor, Fixed, Group, Groups, Item, Rewriting, SignedReasoning, Topic, View};
+use super::{Cursor, Fixed, Group, Groups, Item, Rewriting, SignedReasoning, View};
 use crate::api::{Awaiting, Pending};
 use crate::log::{
-    Compaction, Decision, DecisionNo, Draft, Edit, Failure, Head, LearnedLimit, LiveLog, Logged, Mark, Message, Reason,
-    Recall, Rewrite, RewriteCause, Seq, UsageReport, Verdict,
+    Compaction, Decision, DecisionNo, Draft, Edit, Failure, Head, LearnedLimit, LiveLog, Logged, Message, Recall,
+    Rewrite, RewriteCause, Seq, UsageReport,
 };
-use crate::message::json::Raw;
-use crate::message::{self, Alternation, Kind, Placement, Role, Rules};
+use crate::message::{Role, Rules};
 use crate::models::ModelName;
 use crate::tokens::Size;
+pub use ending::Ending;
 
 /// A call that never ends must not stay in the prompt for ever, so only the newest few that are running do.
 const MOST_WAITING_GROUPS: usize = 8;
@@ -133,79 +136,6 @@ impl Context {
         self.damaged.extend(message.facts.damaged.then_some(message.seq));
     }
 
-    /// Applies the next decision. If that brings back messages that are not live, the context
-    /// [is outdated](Self::is_outdated) afterwards. A new setup takes effect through [`Self::set_fixed`].
-    pub fn apply(&mut self, logged: Logged) {
-        self.head.last_decision = logged.no;
-        self.is_outdated |= self.brings_back_messages(&logged.decision);
-        let floor_before = self.floors();
-        let first_edited = match &logged.decision {
-            Decision::Shortening { edits, .. } => edits.iter().map(|edit| edit.seq).min(),
-            Decision::Recall(recall) => Some(recall.seq),
-            _ => None,
-        };
-        let changes_groups = self.apply_to_messages(&logged.decision);
-        let may_leave_messages_behind =
-            matches!(logged.decision, Decision::Compaction(_) | Decision::Mark { mark: Mark::Normal, .. });
-        self.take_note(logged);
-        if may_leave_messages_behind {
-            self.forget_compacted();
-        }
-        if changes_groups || may_leave_messages_behind || floor_before != self.floors() {
-            self.rebuild();
-        } else if let Some(seq) = first_edited {
-            self.forget_view_from(self.groups.list.iter().position(|group| group.last_seq() >= seq).unwrap_or(0));
-        }
-    }
-
-    /// Whether it lacks messages that have become live again, so that it has to be loaded from the store.
-    pub fn is_outdated(&self) -> bool {
-        self.is_outdated
-    }
-
-    fn brings_back_messages(&self, decision: &Decision) -> bool {
-        match decision {
-            Decision::Void { .. } => true,
-            Decision::Compaction(compaction) => compaction.first_kept < self.first_kept(),
-            Decision::Mark { seqs, mark: Mark::Pinned | Mark::Normal } => {
-                seqs.iter().any(|&seq| self.message(seq).is_none())
-            }
-            _ => false,
-        }
-    }
-
-    /// Carries out a mark or a rewind. Returns whether the groups have to be built again.
-    fn apply_to_messages(&mut self, decision: &Decision) -> bool {
-        match decision {
-            Decision::Mark { seqs, mark: Mark::Pinned } => {
-                self.pinned.extend(seqs);
-                seqs.iter().any(|&seq| self.pin_may_change_view(seq))
-            }
-            Decision::Mark { seqs, mark } => {
-                let seqs: BTreeSet<Seq> = seqs.iter().copied().collect();
-                self.pinned.retain(|seq| !seqs.contains(seq));
-                self.messages.retain(|message| *mark == Mark::Normal || !seqs.contains(&message.seq));
-                true
-            }
-            Decision::Rewind { to } => {
-                self.pinned.retain(|seq| seq <= to);
-                self.messages.retain(|message| message.seq <= *to);
-                true
-            }
-            _ => false,
-        }
-    }
-
-    /// A pin undoes the shortening of its group, and lets a result answer a call that stayed before the summary.
-    fn pin_may_change_view(&self, seq: Seq) -> bool {
-        let is_shortened =
-            |message: &Arc<Message>| self.edits.range((message.seq, 0)..(message.seq + 1, 0)).next().is_some();
-        let mut before_summary = self.groups().iter().take_while(|group| group.first_seq() < self.first_kept());
-        let has_result = self.message(seq).is_some_and(|message| message.parts().iter().any(|part| part.is_result()));
-        (!self.edits.is_empty() && self.groups_with(seq).flat_map(Group::messages).any(is_shortened))
-            || (has_result && before_summary.any(|group| group.calls.iter().any(|call| call.result.is_none())))
-    }
-
     /// The groups that hold a live message. There are several only if it has results for different replies.
     pub fn groups_with(&self, seq: Seq) -> impl Iterator<Item = &Group> {
         // Each part is in one group, which bounds the search.
@@ -257,63 +187,6 @@ impl Context {
         Logged { no: self.head.last_decision + 1, after_seq: self.head.last_seq, time_ms, decision }
     }
 
-    fn take_note(&mut self, Logged { no, after_seq, time_ms, decision }: Logged) {
-        let first_changed = match &decision {
-            Decision::Compaction(_) | Decision::Void { .. } => Some(0),
-            Decision::Mark { seqs, mark } if *mark != Mark::Pinned => seqs.iter().copied().min(),
-            Decision::Shortening { edits, .. } => edits.iter().map(|edit| edit.seq).min(),
-            _ => None,
-        };
-        if let Some(first) = first_changed {
-            self.stale_citations.retain(|earlier| *earlier.start() < first);
-            self.stale_citations.push(first..=after_seq);
-        }
-        match decision {
-            Decision::Compaction(compaction) => {
-                // Falling back to a digest does not mend the summariser, so its pause goes on.
-                let fell_back = matches!(compaction.reason, Some(Reason::Timeout | Reason::SummarizerFailed));
-                let failures = if fell_back { std::mem::take(&mut self.since_compaction.failures) } else { Vec::new() };
-                self.edits.extend(compaction.kept_edits.iter().map(|edit| ((edit.seq, edit.part), edit.clone())));
-                self.recalls.clear();
-                self.summary = Some(Summary { no, time_ms, compaction });
-                self.since_compaction = SinceCompaction { failures, ..SinceCompaction::default() };
-            }
-            Decision::Void { .. } => (self.since_compaction, self.recalls) = Default::default(),
-            Decision::Recall(recall) => drop(self.recalls.insert(recall.seq, recall)),
-            Decision::Draft(draft) => {
-                (self.since_compaction.draft, self.since_compaction.failures) = (Some(draft), Vec::new())
-            }
-            Decision::Mark { mark: Mark::Pinned, .. } => {}
-            Decision::Mark { seqs, .. } => {
-                self.recalls.retain(|_, recall| recall.passages.iter().all(|passage| !seqs.contains(&passage.seq)));
-                self.drop_draft_covering(seqs.into_iter().min().unwrap_or(Seq::MAX));
-            }
-            Decision::Rewind { to } => self.drop_draft_covering(to + 1),
-            Decision::Shortening { edits, .. } => {
-                self.edits.extend(edits.into_iter().map(|edit| ((edit.seq, edit.part), edit)))
-            }
-            Decision::Rewrite(rewrite) => self.rewrites.push((no, after_seq, rewrite)),
-            Decision::Usage(report) if report.verdict == Verdict::Trusted => {
-                (self.trusted, self.doubted) = (Some(report), None)
-            }
-            Decision::Usage(report) => self.doubted = Some(report),
-            Decision::Failure(failure) => self.since_compaction.failures.push((time_ms, failure)),
-            Decision::ProviderError { made_room: true, .. } => {
-                self.recoveries = (after_seq, self.recoveries_since(after_seq) + 1)
-            }
-            Decision::Flush { cycle, is_unfinished, .. }
-                if cycle == self.summary.as_ref().map(|summary| summary.no) =>
-            {
-                self.since_compaction.flush = if is_unfinished { FlushState::Started } else { FlushState::Finished };
-            }
-            Decision::Flush { .. } => {}
-            Decision::Limits(limits) => self.limits = limits,
-            // Another model may well have a summariser that works.
-            Decision::Setup(_) => self.since_compaction.failures.clear(),
-            Decision::ProviderError { .. } => {}
-        }
-    }
-
     /// The limit that a provider has stated for a model. It may be a passing one, so it holds for a day.
     pub fn learned_limit(&self, model: &ModelName, now_ms: u64) -> Option<u64> {
         let holds = |limit: &&LearnedLimit| {
@@ -330,24 +203,9 @@ impl Context {
         Decision::Limits(limits)
     }
 
-    fn drop_draft_covering(&mut self, seq: Seq) {
-        self.since_compaction.draft.take_if(|draft| seq <= draft.narrative.rests_on());
-    }
-
     /// How often room was made for the request that follows message `seq`.
     pub fn recoveries_since(&self, seq: Seq) -> u32 {
         if self.recoveries.0 == seq { self.recoveries.1 } else { 0 }
-    }
-
-    fn forget_compacted(&mut self) {
-        let Some(Summary { compaction, .. }) = &self.summary else { return };
-        let stays = |seq: Seq| {
-            seq >= compaction.first_kept || compaction.kept.binary_search(&seq).is_ok() || self.pinned.contains(&seq)
-        };
-        self.messages.retain(|message| stays(message.seq));
-        let newest_rewrite = self.rewrites.last().map(|&(no, ..)| no);
-        self.rewrites
-            .retain(|&(no, after_seq, _)| after_seq + 1 >= compaction.first_kept || Some(no) == newest_rewrite);
     }
 
     fn rebuild(&mut self) {
@@ -367,107 +225,6 @@ impl Context {
 
     pub fn rules(&self) -> Rules {
         self.fixed.rules()
-    }
-
-    /// Returns how many groups of system messages open the view, and the index of the group that the summary precedes.
-    fn opening(&self) -> (usize, usize) {
-        // The summary follows the system messages that open the conversation. It goes before one that the provider
-        // accepts only after a user's turn.
-        let first_kept = self.first_kept();
-        let may_lead =
-            |group: &&Group| !(group.carries_state() && group.lead[0].parsed.placement == Placement::BeforeReply);
-        let leading = self.groups.list[..self.leading_groups()].iter().take_while(may_lead).count();
-        (leading, self.groups.list[..leading].partition_point(|group| group.first_seq() < first_kept))
-    }
-
-    /// Drops the view from group `first` on. It is rendered again when it is next needed.
-    fn forget_view_from(&mut self, first: usize) {
-        let (leading, summary_at) = self.opening();
-        if first <= summary_at || first < leading {
-            self.view = LazyView::default();
-        } else {
-            self.view.reopen().truncate_to_group(first);
-        }
-    }
-
-    fn render_rest(&self, mut view: View) -> View {
-        let (first_kept, (leading, summary_at)) = (self.first_kept(), self.opening());
-        if view.group_count() == 0 {
-            view = self.view_of_setup();
-        }
-        let hidden = if self.opens_with_providers_summary() { first_kept } else { 0 };
-        let renderer = Renderer {
-            fixed: &self.fixed,
-            edits: &self.edits,
-            pinned: &self.pinned,
-            rules: self.rules(),
-            floors: self.floors(),
-            stale_citations: &self.stale_citations,
-        };
-        for index in view.group_count()..=self.groups.list.len() {
-            if index == summary_at {
-                self.summary_item().into_iter().for_each(|summary| view.push(summary));
-            }
-            let Some(group) = self.groups.list.get(index) else { break };
-            let previous = view.last_speaker().filter(|_| index >= leading);
-            let recall = self.recalls.get(&group.first_seq()).filter(|recall| !recall.passages.is_empty());
-            let mut items = match recall {
-                _ if group.first_seq() < hidden => Vec::new(),
-                _ if index < leading && self.fixed.setup.opening.is_some() && !group.carries_state() => Vec::new(),
-                Some(recall) => renderer.after_recall(recall, group, previous),
-                None => renderer.group(group, previous),
-            };
-            if renderer.rules.takes_one_system_message
-                && index < leading
-                && !group.carries_state()
-                && let (Some(last), [next]) = (view.items().last(), items.as_slice())
-                && let Some(joined) = message::join_texts(self.fixed.dialect(), &last.json, &next.json)
-            {
-                view.join_to_last(items.remove(0), joined);
-            }
-            view.push_group(items);
-        }
-        view
-    }
-
-    /// A view with only the system messages that the setup has.
-    fn view_of_setup(&self) -> View {
-        let mut view = View::new(self.fixed.traits.keeps_old_reasoning);
-        for json in self.fixed.system_message.iter().chain(&self.fixed.opening) {
-            let item = Item {
-                json: json.clone(),
-                role: Role::System,
-                portions: Vec::new(),
-                opens_turn: false,
-                is_cut_short: false,
-                placement: Placement::ByRole,
-            };
-            let last = view.items().last().filter(|_| self.rules().takes_one_system_message);
-            match last.and_then(|last| message::join_texts(self.fixed.dialect(), &last.json, json)) {
-                Some(joined) => view.join_to_last(item, joined),
-                None => view.push(item),
-            }
-        }
-        view
-    }
-
-    fn summary_item(&self) -> Option<Item> {
-        let compaction = self.compaction().filter(|compaction| !compaction.summary.is_empty())?;
-        Some(Item::written(
-            &self.fixed,
-            &compaction.summary,
-            None,
-            Topic::Summary,
-            Size::of_text(compaction.summary_tokens),
-        ))
-    }
-
-    /// Whether the first kept message is a provider's summary that may have nothing before it.
-    fn opens_with_providers_summary(&self) -> bool {
-        let first = self.message(self.first_kept());
-        first.is_some_and(|message| {
-            message.parts().iter().any(|part| part.kind == Kind::ProviderSummary { replaces: true })
-        })
     }
 
     pub fn view(&self) -> &View {
@@ -618,45 +375,4 @@ impl Context {
         };
         Pending { awaiting, call_ids }
     }
-
-    /// What follows the view for one request: the `ephemeral` messages, or a user's turn after a reply that was cut short.
-    pub fn ending(&self, ephemeral: &[Arc<Message>]) -> Ending {
-        let last = self.view().last_turn();
-        let is_mid_turn =
-            self.groups.links.is_mid_turn() || self.groups().last().is_some_and(|group| group.ends_with_approval);
-        if ephemeral.is_empty() || is_mid_turn {
-            let filler = last
-                .filter(|item| item.is_cut_short && item.role == Role::Assistant)
-                .map(|_| turns::user_filler(&self.fixed));
-            return Ending {
-                replaces_last: None,
-                items: Vec::from_iter(filler),
-                leaves_out_ephemeral: !ephemeral.is_empty(),
-            };
-        }
-        let rules = self.rules();
-        let (edits, pinned) = (&BTreeMap::new(), &BTreeSet::new());
-        let renderer =
-            Renderer { fixed: &self.fixed, edits, pinned, rules, floors: Floors::default(), stale_citations: &[] };
-        // A turn of ours between the two would tell the model that it has answered the user already.
-        let joined = last.filter(|item| item.role == Role::User && rules.alternation != Alternation::Free);
-        let replaces_last =
-            joined.and_then(|item| message::join_texts(self.fixed.dialect(), &item.json, &ephemeral[0].json));
-        let mut items: Vec<Item> = Vec::new();
-        for group in &Groups::new(rules, ephemeral.iter().cloned()).list {
-            let previous = items.last().or(last.filter(|_| replaces_last.is_none()));
-            items.extend(renderer.group(group, previous));
-        }
-        Ending { replaces_last: replaces_last.filter(|_| !items.is_empty()), items, leaves_out_ephemeral: false }
-    }
-}
-
-/// The messages that follow the view for one request only.
-#[derive(Default)]
-pub struct Ending {
-    /// The view's last message with the first of `items` joined to it. It is sent in place of both.
-    pub replaces_last: Option<Raw>,
-    pub items: Vec<Item>,
-    /// A hosted tool or an approved call is under way, and the provider would refuse a message from the user now.
-    pub leaves_out_ephemeral: bool,
 }
