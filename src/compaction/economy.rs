@@ -11,8 +11,10 @@ use crate::tokens::Size;
 /// The ledger is large for so small a prompt, since it holds more of what is needed later than a tail of its size.
 pub const LEDGER_TOKENS: u64 = 6000;
 /// The identifier index gets this share of it, since the tool traffic that names them leaves the prompt so early.
-pub const INDEX_PERCENT: u64 = 55;
-const LEAST_TAIL_TOKENS: u64 = 8000;
+pub const INDEX_PERCENT: u64 = 70;
+/// Recalled passages are paid for until the next compaction, so they get less room than usual.
+pub const RECALL_TOKENS: u64 = 600;
+const LEAST_TAIL_TOKENS: u64 = 6000;
 /// The newest groups always stay, since the model is about to use what it has just read.
 const PROTECTED_GROUPS: usize = 3;
 const WARM_GROWTH_TOKENS: u64 = 22_000;

@@ -1,6 +1,6 @@
 //! When earlier passages are recalled for a user's message, and how much room they get.
 
-use crate::compaction::authors;
+use crate::compaction::{authors, economy};
 use crate::context::{Budget, Context, Meter};
 use crate::log::{Author, Message};
 use crate::message::{Part, Role};
@@ -22,5 +22,6 @@ pub fn waiting_message(context: &Context) -> Option<&Message> {
 
 /// In the model's tokens. It is a sixth of what the fixed content leaves below the threshold.
 pub fn usual_room(context: &Context, meter: &Meter, budget: &Budget) -> u64 {
-    (budget.threshold.saturating_sub(meter.irreducible(context)) / 6).min(MOST_TOKENS)
+    let most = if economy::is_on(context) { economy::RECALL_TOKENS } else { MOST_TOKENS };
+    (budget.threshold.saturating_sub(meter.irreducible(context)) / 6).min(most)
 }
