@@ -3,7 +3,6 @@
 mod cliffs;
 mod crashes;
 mod files;
-mod first_format;
 mod fuzz;
 mod hosts;
 mod life_cycle;
@@ -13,6 +12,7 @@ mod ordering;
 mod privacy;
 mod processes;
 mod retention;
+mod stored_formats;
 mod transport;
 mod wire;
 

@@ -1,6 +1,5 @@
-//! `format-1.db` was written by the first version. Every later one must open it, and find the same in it.
-//!
-//! The file never changes once that version is released. A later format adds a fixture of its own.
+//! Each `format-N.db` was written by the version that introduced that format. Every later one must open it, and find the
+//! same in it. A file never changes once its version is released.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -11,8 +10,10 @@ const NOW_MS: u64 = 1_800_000_000_000;
 const DECISION_KINDS: &str =
     "compaction doubtedUsage draft failure flush mark refusal rewind rewrite setup shortening usage void";
 
-fn fixture() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/suite/reliability/format-1.db")
+const NEWEST_FORMAT: u32 = 2;
+
+fn fixture(format: u32) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/suite/reliability/format-{format}.db"))
 }
 
 /// Calls a method at the fixture's time.
@@ -23,8 +24,19 @@ fn call(server: &mut Server, session: &str, method: &str, mut params: Value) -> 
 
 #[test]
 fn a_store_of_the_first_format_opens_whole() {
-    let folder = folder();
-    std::fs::copy(fixture(), folder.path("store.db")).unwrap();
+    assert_eq!(opens_whole(1), DECISION_KINDS);
+}
+
+#[test]
+fn a_store_of_the_second_format_opens_whole() {
+    assert_eq!(opens_whole(2), DECISION_KINDS.replace("mark", "limits mark recall"));
+}
+
+/// Returns the kinds of decision that the store has.
+fn opens_whole(format: u32) -> String {
+    // The fixture's time is fixed, and its sessions must not expire while they are read.
+    let folder = Folder::new(&json!({"store": {"retention": {"fitDays": null}}}));
+    std::fs::copy(fixture(format), folder.path("store.db")).unwrap();
     let (mut server, mut found) = (Server::in_folder(&folder), String::new());
     for listed in server.call("session.list", json!({}))["sessions"].as_array().unwrap() {
         let session = listed["sessionId"].as_str().unwrap();
@@ -45,20 +57,20 @@ fn a_store_of_the_first_format_opens_whole() {
         // An export reads every decision, also those that no view rests on any more.
         list("decisions", &json!([ask("session.export", json!({}))["decisions"]]));
     }
-    insta::assert_snapshot!("contents", found.trim_start());
+    insta::assert_snapshot!(format!("format_{format}"), found.trim_start());
 
     let retry = json!({"messages": opening_words(), "key": "first"});
     assert_eq!(call(&mut server, "s", "session.append", retry)["duplicate"], true);
     call(&mut server, "s", "session.append", json!({"messages": [note(0)]}));
     assert_eq!(call(&mut server, "s", "compact", json!({"keepRecentTokens": 0}))["compacted"], true);
     assert_intact(&folder);
-    assert_eq!(decision_kinds(&folder), DECISION_KINDS);
+    decision_kinds(&folder)
 }
 
 #[test]
 fn a_ledger_of_the_first_format_carries_into_the_next_summary() {
     let folder = folder();
-    std::fs::copy(fixture(), folder.path("store.db")).unwrap();
+    std::fs::copy(fixture(1), folder.path("store.db")).unwrap();
     let mut server = Server::in_folder(&folder);
     let receipt = call(&mut server, "s", "compact", json!({"keepRecentTokens": 0}));
     let summary = receipt["summary"].as_str().unwrap();
@@ -167,9 +179,34 @@ fn write_long_session(server: &mut Server) {
     s(server, "history.search", json!({"query": "pears"}));
 }
 
+/// Adds what the second format brought: a branch, a changed setup, recalled passages, a learned limit and a fitted request.
+fn write_branches(server: &mut Server) {
+    server.call("initialize", json!({}));
+    call(server, "s", "session.fork", json!({"newSessionId": "branch"}));
+    call(server, "branch", "session.open", json!({"system": "You keep an orchard. It is autumn."}));
+    let trees = (1..=60)
+        .map(|row| format!("Row {row} has {} trees of variety V{row}x.", 20 + row))
+        .collect::<Vec<_>>()
+        .join(" ");
+    let survey = json!({"role": "assistant", "content": format!("{trees} The quince by the gate has canker. {trees}")});
+    call(server, "branch", "session.append", json!({"messages": [note(40), survey]}));
+    call(server, "branch", "session.append", json!({"messages": notes(42..60)}));
+    call(server, "branch", "compact", json!({"keepRecentTokens": 0}));
+    let question = json!([{"role": "user", "content": "Has the quince by the gate got canker?"}]);
+    call(server, "branch", "context.assemble", json!({"append": {"messages": question}}));
+    let error = json!({"status": 400, "body": "This model's maximum context length is 3000 tokens."});
+    let request = json!({"messages": tool_turn("openai-chat", &"a ripe pear, ".repeat(1000))});
+    let fit =
+        json!({"format": "openai-chat", "model": "openai/gpt-4o", "request": request, "error": error, "nowMs": NOW_MS});
+    server.call("context.fit", fit);
+}
+
 #[test]
-#[ignore = "writes the fixture"]
+#[ignore = "writes the newest format's fixture, if there is none"]
 fn write_the_fixture() {
+    if fixture(NEWEST_FORMAT).exists() {
+        return;
+    }
     let mut server = Server::new();
     write_long_session(&mut server);
     let models = [
@@ -182,9 +219,9 @@ fn write_the_fixture() {
         call(&mut server, format, "session.append", json!({"messages": tool_turn(format, "Row 4: Comice.")}));
     }
     call(&mut server, "anthropic", "session.reset", json!({}));
+    write_branches(&mut server);
     server.process.stdin = None;
     assert_eq!(exit_code(&mut server.process), Some(0));
-    assert_eq!(decision_kinds(&server.folder), DECISION_KINDS);
     database(&server.folder).execute_batch("PRAGMA wal_checkpoint(TRUNCATE)").unwrap();
-    std::fs::copy(server.folder.path("store.db"), fixture()).unwrap();
+    std::fs::copy(server.folder.path("store.db"), fixture(NEWEST_FORMAT)).unwrap();
 }
