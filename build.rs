@@ -36,7 +36,7 @@ fn ranks() -> Vec<u8> {
 /// An automaton cannot look ahead, so the pattern's one look-ahead is left out, and the tokenizer does its work.
 fn pattern() -> Vec<u8> {
     let pattern = tiktoken_rs::O200K_BASE_PAT_STR.replace(r"\s+(?!\S)|", "");
-    let config = dense::Config::new().start_kind(StartKind::Anchored).accelerate(false);
+    let config = dense::Config::new().start_kind(StartKind::Anchored).accelerate(false).minimize(true);
     let automaton = dense::Builder::new().configure(config).build(&pattern).expect("the o200k pattern compiles");
     let is_big_endian = env::var("CARGO_CFG_TARGET_ENDIAN").is_ok_and(|order| order == "big");
     let (bytes, padding) =

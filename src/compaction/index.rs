@@ -50,18 +50,26 @@ pub fn list_within<'a>(ranked: impl Iterator<Item = &'a str>, visible: &[&str], 
 fn absent_from<'a>(texts: &[&str], identifiers: &[&'a str]) -> Vec<&'a str> {
     const KEY_BYTES: usize = 6;
     let key_of = |bytes: &[u8]| bytes.iter().take(KEY_BYTES).fold(0, |key, &byte| key << 8 | u64::from(byte));
+    // Most places start no identifier, and this small table says so faster than the map does.
+    let slot_of = |key: u64| (key.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 48) as usize;
+    let mut may_be_sought = vec![false; 1 << 16];
     let mut is_absent = vec![true; identifiers.len()];
     let mut sought: FxHashMap<u64, Vec<usize>> = FxHashMap::default();
     for (index, identifier) in identifiers.iter().enumerate() {
         if identifier.len() < KEY_BYTES {
             is_absent[index] = !texts.iter().any(|text| text.contains(identifier));
         } else {
-            sought.entry(key_of(identifier.as_bytes())).or_default().push(index);
+            let key = key_of(identifier.as_bytes());
+            may_be_sought[slot_of(key)] = true;
+            sought.entry(key).or_default().push(index);
         }
     }
     for text in texts.iter().map(|text| text.as_bytes()) {
         for (at, start) in text.windows(KEY_BYTES).enumerate() {
-            let Some(with_this_start) = sought.get_mut(&key_of(start)) else { continue };
+            let key = key_of(start);
+            let Some(with_this_start) = may_be_sought[slot_of(key)].then(|| sought.get_mut(&key)).flatten() else {
+                continue;
+            };
             with_this_start.retain(|&index| {
                 is_absent[index] = !text[at..].starts_with(identifiers[index].as_bytes());
                 is_absent[index]

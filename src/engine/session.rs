@@ -28,6 +28,12 @@ pub(super) struct Session<'a> {
     pub now_ms: u64,
 }
 
+/// A write that is committed. This process's other writers wait until it is dropped.
+pub(super) struct Written<'a> {
+    transaction: Transaction<'a>,
+    cached: tokio::sync::MutexGuard<'a, Option<Cached>>,
+}
+
 /// A context that is further behind the store than this is loaded again, on a thread that holds up no other request.
 const MOST_MESSAGES_BEHIND: u64 = 256;
 const MOST_DECISIONS_BEHIND: u64 = 64;
@@ -64,6 +70,15 @@ impl Engine {
 
     /// Runs `work` as the store's only writer. All that it logs is kept or, if it fails, none.
     pub(super) async fn write<T>(&self, access: &Access, work: impl FnOnce(&mut Session) -> Result<T>) -> Result<T> {
+        Ok(self.write_and_hold(access, work).await?.0)
+    }
+
+    /// As [`Self::write`], for a caller that wants one more look at the session.
+    pub(super) async fn write_and_hold<'a, T>(
+        &'a self,
+        access: &'a Access,
+        work: impl FnOnce(&mut Session) -> Result<T>,
+    ) -> Result<(T, Written<'a>)> {
         let mut has_loaded = false;
         let (transaction, mut in_cache, is_current) = loop {
             let (transaction, mut cached) = self.lock_store_and_cache(access).await?;
@@ -79,7 +94,7 @@ impl Engine {
         // The context is out of the cache while it changes, so that a panic cannot leave it ahead of the store.
         let mut cached = in_cache.take();
         let mut head_before = None;
-        let outcome = transaction.run(|store| {
+        let outcome = transaction.commit(|store| {
             self.with_session(store, access, &mut cached, is_current, |session| {
                 head_before = Some(session.context.head);
                 work(session)
@@ -103,7 +118,17 @@ impl Engine {
         }
         // After a failure the store has rolled back, so the context is still right only if nothing was logged.
         *in_cache = cached.filter(|cached| outcome.is_ok() || Some(cached.context.head) == head_before);
-        outcome
+        Ok((outcome?, Written { transaction, cached: in_cache }))
+    }
+
+    /// Runs `work` on the session as a write has just left it. That spares a turn its second transaction.
+    pub(super) fn read_written<T>(
+        &self,
+        access: &Access,
+        mut written: Written,
+        work: impl FnOnce(&mut Session) -> Result<T>,
+    ) -> Result<T> {
+        written.transaction.step(|store| self.with_session(store, access, &mut written.cached, true, work))
     }
 
     /// Never holds one lock while it waits for the other. So a read of this session does not wait for another

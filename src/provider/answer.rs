@@ -89,7 +89,11 @@ impl Reader<'_> {
     pub fn error(&self, status: Option<u16>, diagnosis: Diagnosis, what: &str, detail: &str) -> CallError {
         let detail = self.secrets.clean_line(detail);
         let separator = if detail.is_empty() { "" } else { ": " };
-        CallError { status, diagnosis, message: format!("{} {what}{separator}{detail}", self.provider) }
+        CallError {
+            status,
+            diagnosis: diagnosis.into(),
+            message: format!("{} {what}{separator}{detail}", self.provider),
+        }
     }
 }
 

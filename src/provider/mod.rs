@@ -87,7 +87,7 @@ pub struct Completion {
 pub struct CallError {
     /// The HTTP status, if that is how the provider refused.
     pub status: Option<u16>,
-    pub diagnosis: Diagnosis,
+    pub diagnosis: Box<Diagnosis>,
     /// One short line that names the provider. It never holds a key.
     pub message: String,
 }

@@ -85,7 +85,8 @@ impl HostCalls {
         shape: &str,
         on_progress: &(dyn Fn() + Send + Sync),
     ) -> Result<R, CallError> {
-        let unexplained = |message| CallError { status: None, diagnosis: models::classify(None, &[], ""), message };
+        let unexplained =
+            |message| CallError { status: None, diagnosis: models::classify(None, &[], "").into(), message };
         match self.request(method, params, on_progress).await {
             None => Err(unexplained("the host closed the connection".to_owned())),
             Some(Err(error)) => Err(providers_error(&error)),
@@ -220,5 +221,5 @@ fn providers_error(error: &RawValue) -> CallError {
     // The message is stored, and a provider's error may repeat the host's key.
     let message =
         format!("the host answered{status_text}: {}", crate::text::secrets::redact(crate::text::head(said, 1000)));
-    CallError { status, diagnosis: models::classify(status, &[], &body), message }
+    CallError { status, diagnosis: models::classify(status, &[], &body).into(), message }
 }

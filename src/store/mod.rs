@@ -175,7 +175,12 @@ impl Drop for Transaction<'_> {
 impl Transaction<'_> {
     /// Runs `work`, and commits if it succeeds.
     pub fn run<T>(self, work: impl FnOnce(&Transaction) -> Result<T>) -> Result<T> {
-        let outcome = work(&self).and_then(|value| self.execute("COMMIT", []).map(|_| value));
+        self.commit(work)
+    }
+
+    /// As [`Self::run`], but keeps the connection. Each later query on it is a transaction of its own.
+    pub fn commit<T>(&self, work: impl FnOnce(&Transaction) -> Result<T>) -> Result<T> {
+        let outcome = work(self).and_then(|value| self.execute("COMMIT", []).map(|_| value));
         outcome.map_err(|error| self.connection.note_failure(error))
     }
 

@@ -58,7 +58,7 @@ impl Transaction<'_> {
         earlier.sort_unstable();
         earlier.dedup();
         let mut messages = Vec::new();
-        for seqs in earlier.into_iter().map(|seq| seq..=seq).chain([first_kept..=head.last_seq]) {
+        for seqs in earlier.into_iter().map(|seq| seq..=seq).chain(std::iter::once(first_kept..=head.last_seq)) {
             messages.extend(self.shown_messages_reusing(session, setup.format, seqs, known)?);
         }
         let summary = summary.map(|(no, _)| no);

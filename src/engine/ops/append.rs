@@ -10,7 +10,7 @@ use crate::api::{Addition, AppendParams, AppendResult, Error, ErrorKind, Result}
 use crate::context::{Cursor, Group, Meter, Rewriting, SignedReasoning};
 use crate::engine::Engine;
 use crate::engine::cache::Access;
-use crate::engine::session::Session;
+use crate::engine::session::{Session, Written};
 use crate::log::{Decision, Mark, Message, RewriteCause, Seq};
 use crate::message::json::{Raw, minify};
 use crate::message::{Format, Role, same_message};
@@ -26,14 +26,18 @@ pub const QUICK_BYTES: usize = 256 << 10;
 impl Engine {
     pub async fn append(self: &Arc<Self>, params: AppendParams) -> Result<AppendResult> {
         let access = self.for_change(&params.session_id, params.now_ms).await;
-        self.append_to(&access, params.into()).await
+        Ok(self.append_to(&access, params.into()).await?.0)
     }
 
-    pub(super) async fn append_to(&self, access: &Access, params: Addition) -> Result<AppendResult> {
+    pub(in crate::engine) async fn append_to<'a>(
+        &'a self,
+        access: &'a Access,
+        params: Addition,
+    ) -> Result<(AppendResult, Written<'a>)> {
         slow_if(is_large(&params.messages), self.read_and_store(access, params)).await
     }
 
-    async fn read_and_store(&self, access: &Access, params: Addition) -> Result<AppendResult> {
+    async fn read_and_store<'a>(&'a self, access: &'a Access, params: Addition) -> Result<(AppendResult, Written<'a>)> {
         if params.messages.is_empty() {
             return Err(Error::invalid_param("messages", "must hold at least one message"));
         }
@@ -49,7 +53,7 @@ impl Engine {
         let about = AboutReply { usage, prompt, model: params.model, aborted, ..AboutReply::default() };
         let result =
             |seqs: SeqRange, duplicate| AppendResult { first_seq: *seqs.start(), last_seq: *seqs.end(), duplicate };
-        self.write(access, |session| {
+        self.write_and_hold(access, |session| {
             if let Some(key) = &params.key
                 && let Some(seqs) = session.store.keyed_append(session.key, key)?
             {

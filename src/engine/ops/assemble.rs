@@ -10,7 +10,7 @@ use super::auto_recall::{self, Finding};
 use super::open::updated;
 use super::prune;
 use crate::api::{
-    AssembleParams, AssembleResult, Error, ErrorKind, Event, EventType, OpenParams, Result, WindowSource,
+    AppendResult, AssembleParams, AssembleResult, Error, ErrorKind, Event, EventType, OpenParams, Result, WindowSource,
 };
 use crate::context::request::Options;
 use crate::context::{Breakpoints, Budget, Context, Cursor, Ending, Fixed, Item, Meter, Rewriting};
@@ -63,13 +63,16 @@ impl Engine {
         let mut access = self.for_change(&params.session_id, params.now_ms).await;
         match (params.append.take(), params.sync.take()) {
             (None, None) => self.assemble_for(&mut access, &params, deadline).await,
+            (Some(addition), None) if asks_for_other_model(&params) => {
+                let (appended, _) = self.append_to(&access, addition).await?;
+                with_appended(self.assemble_for(&mut access, &params, deadline).await, appended)
+            }
             (Some(addition), None) => {
-                let appended = self.append_to(&access, addition).await?;
-                let result = self.assemble_for(&mut access, &params, deadline).await;
-                Ok(AssembleResult {
-                    appended: Some(appended.clone()),
-                    ..result.map_err(|error| error.with("appended", appended))?
-                })
+                let mut assembly = self.start_assembly(&access, &params, deadline).await?;
+                let (appended, written) = self.append_to(&access, addition).await?;
+                let readiness = self
+                    .read_written(&access, written, |session| self.finish_if_ready(&access, session, &mut assembly));
+                with_appended(self.go_on_until_ready(&access, assembly, readiness).await, appended)
             }
             (None, Some(list)) => self.assemble_list(&mut access, list, &params, deadline).await,
             (Some(_), Some(_)) => Err(Error::invalid_param("sync", "cannot be given together with `append`")),
@@ -83,7 +86,7 @@ impl Engine {
         params: &AssembleParams,
         deadline: Option<Instant>,
     ) -> Result<AssembleResult> {
-        if params.model.is_some() || params.context_window.is_some() {
+        if asks_for_other_model(params) {
             let change = OpenParams {
                 model: params.model.clone(),
                 context_window: params.context_window.map(Some),
@@ -103,6 +106,17 @@ impl Engine {
         params: &AssembleParams,
         deadline: Option<Instant>,
     ) -> Result<AssembleResult> {
+        let mut assembly = self.start_assembly(access, params, deadline).await?;
+        let readiness = self.read(access, |session| self.finish_if_ready(access, session, &mut assembly)).await;
+        self.go_on_until_ready(access, assembly, readiness).await
+    }
+
+    async fn start_assembly(
+        self: &Arc<Self>,
+        access: &Access,
+        params: &AssembleParams,
+        deadline: Option<Instant>,
+    ) -> Result<Assembly> {
         self.probe_session_model(access).await?;
         let mut assembly = Assembly {
             since: params.since.as_deref().and_then(Cursor::parse),
@@ -123,12 +137,21 @@ impl Engine {
                 read_messages(self.format(access).await?, "ephemeral", messages.into_iter().map(minify).enumerate())?;
             assembly.ephemeral = messages.into_iter().map(Arc::new).collect();
         }
+        Ok(assembly)
+    }
+
+    async fn go_on_until_ready(
+        self: &Arc<Self>,
+        access: &Access,
+        mut assembly: Assembly,
+        mut readiness: Result<Readiness>,
+    ) -> Result<AssembleResult> {
         loop {
-            match self.read(access, |session| self.finish_if_ready(access, session, &mut assembly)).await? {
+            match readiness? {
                 Readiness::Ready(result) => return Ok(*result),
                 Readiness::NeedsNotes(flush) => {
                     let _reads_may_pass = access.stall();
-                    let latest = deadline.unwrap_or_else(|| Instant::now() + LONGEST_DEADLINE);
+                    let latest = assembly.deadline.unwrap_or_else(|| Instant::now() + LONGEST_DEADLINE);
                     // The prompt matters more than the notes, so a flush that runs past the deadline is given up.
                     let _ = tokio::time::timeout_at(latest, self.clone().run_memory_flush(*flush)).await;
                     assembly.has_flushed = true;
@@ -141,6 +164,7 @@ impl Engine {
                     assembly.rounds_left = if may_try_again { assembly.rounds_left - 1 } else { 0 };
                 }
             }
+            readiness = self.read(access, |session| self.finish_if_ready(access, session, &mut assembly)).await;
         }
     }
 
@@ -347,6 +371,18 @@ impl Assembly {
             let cause = if is_other_setup { RewriteCause::Setup } else { RewriteCause::Other };
             self.events.push(Event::of_rewrite(cause.into()));
         }
+    }
+}
+
+fn asks_for_other_model(params: &AssembleParams) -> bool {
+    params.model.is_some() || params.context_window.is_some()
+}
+
+/// The host has to learn that its messages were stored, whether or not a prompt could be made.
+fn with_appended(outcome: Result<AssembleResult>, appended: AppendResult) -> Result<AssembleResult> {
+    match outcome {
+        Ok(result) => Ok(AssembleResult { appended: Some(appended), ..result }),
+        Err(error) => Err(error.with("appended", appended)),
     }
 }
 

@@ -102,7 +102,7 @@ impl Engine {
 /// The changes to the setup that are made after the last step: the user's overrides, and the system prompt and tools
 /// of a request body, which may be newer than those that the session has.
 fn last_setup(transcript: &Transcript, overrides: &Overrides) -> OpenParams {
-    let body = Some(&transcript.setup).filter(|_| transcript.kind == TranscriptKind::Request);
+    let body = (transcript.kind == TranscriptKind::Request).then_some(&transcript.setup);
     let without_system = transcript.has_system_in_messages.then_some(None);
     OpenParams {
         model: overrides.model.clone().or(body.map(|setup| setup.model.clone())),
