@@ -11,6 +11,7 @@ mod ops;
 mod probes;
 mod session;
 mod summary;
+mod unstored;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -54,6 +55,7 @@ pub struct Engine {
     host: Arc<dyn Host>,
     slots: cache::Slots,
     content_hashes: content_hashes::ContentHashes,
+    unstored: unstored::Unstored,
     windows: probes::LoadedWindows,
     recent_notes: summarize::RecentNotes,
     background: TaskTracker,
@@ -78,6 +80,7 @@ impl Engine {
             config,
             host,
             content_hashes: content_hashes::ContentHashes::default(),
+            unstored: unstored::Unstored::default(),
             windows: probes::LoadedWindows::default(),
             recent_notes: summarize::RecentNotes::default(),
             background,

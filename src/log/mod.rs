@@ -43,6 +43,19 @@ pub struct LiveLog {
     pub decisions: Vec<Logged>,
 }
 
+impl LiveLog {
+    pub fn empty(setup: Setup) -> LiveLog {
+        LiveLog {
+            head: Head::default(),
+            setup,
+            summary: None,
+            messages: Vec::new(),
+            pinned: Vec::new(),
+            decisions: Vec::new(),
+        }
+    }
+}
+
 /// The direction in which a log is read.
 #[derive(Clone, Copy)]
 pub enum Order {

@@ -1,5 +1,7 @@
 //! When `context.fit` stores a request, and when it leaves one alone.
 
+use std::borrow::Borrow;
+
 use super::{Situation, Step, StepsTaken, next_step};
 use crate::context::{Budget, Context, Meter};
 use crate::log::Message;
@@ -41,9 +43,9 @@ pub fn reply_length(new: &[Message]) -> usize {
 }
 
 /// The index of the last message that has signed reasoning.
-pub fn last_signed(messages: &[Message]) -> Option<usize> {
+pub fn last_signed(messages: &[impl Borrow<Message>]) -> Option<usize> {
     let is_signed = |part: &Part| matches!(part.kind, Kind::Reasoning(Seal::Signed(_)));
-    messages.iter().rposition(|message| message.parts().iter().any(is_signed))
+    messages.iter().rposition(|message| message.borrow().parts().iter().any(is_signed))
 }
 
 /// Whether the model would see only a part of the words that the user has just written.

@@ -223,3 +223,34 @@ fn every_request_of_a_framework_keeps_the_promises() {
         assert!(framework.summaries > 0, "{format} was never compacted");
     }
 }
+
+#[test]
+fn processes_that_are_asked_at_once_each_answer_for_their_own_request() {
+    let folder = Folder::new(&json!({"store": {"durability": "process"}}));
+    let mut servers = [Server::in_folder(&folder), Server::in_folder(&folder)];
+    let mut framework = Framework::new("anthropic", 8100);
+    let mut shared_start = Conversation::default();
+    for _ in 0..30 {
+        framework.turn(&mut servers[0], &mut shared_start).unwrap();
+    }
+    let words = |round, subagent| format!("Round {round} is for subagent {subagent}.");
+    for round in 0..20 {
+        shared_start.messages.extend(framework.wire.answer("Ready."));
+        for subagent in 0..6 {
+            let mut own = shared_start.clone();
+            own.messages.push(framework.wire.user(&words(round, subagent)));
+            let request =
+                json!({"jsonrpc": "2.0", "id": subagent, "method": "context.fit", "params": framework.params(&own)});
+            servers[subagent % 2].send_line(&request.to_string());
+        }
+        for server in &mut servers {
+            let answers = std::iter::repeat_with(|| server.receive()).filter(|message| message["method"].is_null());
+            for answer in answers.take(3) {
+                let shown = answer["result"]["request"].to_string();
+                let seen: Vec<usize> = (0..6).filter(|&subagent| shown.contains(&words(round, subagent))).collect();
+                assert_eq!((json!(seen), &answer["result"]["warnings"]), (json!([answer["id"]]), &json!([])));
+            }
+        }
+        shared_start.messages.push(framework.wire.user("Go on."));
+    }
+}

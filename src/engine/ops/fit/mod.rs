@@ -20,7 +20,7 @@ use crate::context::{Budget, Context, Cursor, Fixed, Meter};
 use crate::engine::cache::{Access, Lender};
 use crate::engine::session::Session;
 use crate::engine::{Engine, clock_ms};
-use crate::log::{Head, LiveLog, Message};
+use crate::log::{LiveLog, Message};
 use crate::message::Split;
 use crate::message::json::{mend_surrogates, minify};
 use crate::models;
@@ -114,12 +114,17 @@ impl Engine {
             let stored = match stored {
                 Some((place, new)) => self.store_at(place, request, new).await?,
                 None => {
-                    let messages = request.read_from(0)?;
+                    let now_ms = request.params.now_ms.unwrap_or_else(clock_ms);
+                    let context = self.context_in_memory(request, now_ms)?;
                     if refusal.is_none()
-                        && let Some(fitted) = self.fit_without_storing(request, &messages)?
+                        && let Some(fitted) = self.fit_without_storing(request, &context, now_ms)?
                     {
+                        if let Some(&hash) = request.prefixes.last() {
+                            self.unstored.keep(hash, context);
+                        }
                         return Ok(fitted);
                     }
+                    let messages = context.messages.iter().map(|message| Message::clone(message)).collect();
                     // Subagents that start together queue here, so that only one stores and summarises what they share.
                     let opening = format!("opening {:x}", request.prefixes.first().unwrap_or(&0));
                     let _first_in_queue = self.for_change(&opening, None).await;
@@ -137,27 +142,31 @@ impl Engine {
         }
     }
 
-    /// Answers a request that continues nothing, unless it has to be stored.
-    fn fit_without_storing(&self, request: &Request, messages: &[Message]) -> Result<Option<Fitted>> {
-        let now_ms = request.params.now_ms.unwrap_or_else(clock_ms);
-        let numbered =
-            messages.iter().zip(1..).map(|(message, seq)| Message { seq, time_ms: now_ms, ..message.clone() });
-        let log = LiveLog {
-            head: Head { last_seq: messages.len() as u64, last_decision: 0 },
-            setup: request.setup.clone(),
-            summary: None,
-            messages: numbered.map(Arc::new).collect(),
-            pinned: Vec::new(),
-            decisions: Vec::new(),
+    /// The request as a context that has no log behind it.
+    fn context_in_memory(&self, request: &Request, now_ms: u64) -> Result<Context> {
+        let setup = request.setup.clone();
+        let mut context = match self.unstored.take(&request.prefixes) {
+            Some(context) if context.fixed.setup == setup => context,
+            Some(mut context) => {
+                context.set_fixed(Arc::new(context.fixed.changed_to(setup, &self.config)?));
+                context
+            }
+            None => Context::new(Arc::new(Fixed::new(setup.clone(), &self.config)?), LiveLog::empty(setup)),
         };
-        let context = &Context::new(Arc::new(Fixed::new(request.setup.clone(), &self.config)?), log);
+        let numbered = request.read_from(context.messages.len())?.into_iter().zip(context.head.last_seq + 1..);
+        context.extend(numbered.map(|(message, seq)| Arc::new(Message { seq, time_ms: now_ms, ..message })));
+        Ok(context)
+    }
+
+    /// Answers a request that continues nothing, unless it has to be stored.
+    fn fit_without_storing(&self, request: &Request, context: &Context, now_ms: u64) -> Result<Option<Fitted>> {
         let meter = Meter::new(context);
         let budget = Budget::new(self.window_of(context, &request.model, now_ms)?, &context.fixed);
         let budget = budget.with_threshold(threshold_for_newest(context, &meter, &budget)?);
         let contents = self.content_hashes.of(context.history_items().iter().map(|item| &*item.json));
         // A repair may void the signatures after it, and only a log can record that.
-        let voids_signatures =
-            fitting::last_signed(messages).is_some_and(|last| !contents.starts_with(&request.contents[..=last]));
+        let voids_signatures = fitting::last_signed(&context.messages)
+            .is_some_and(|last| !contents.starts_with(&request.contents[..=last]));
         let situation = Situation { context, meter: &meter, budget: &budget, now_ms, has_summarizer: false };
         if voids_signatures || fitting::is_worth_storing(&situation) {
             return Ok(None);
