@@ -2,12 +2,14 @@ package compactd
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"os/exec"
+	"regexp"
 	"strconv"
 	"strings"
 	"sync"
@@ -49,6 +51,20 @@ type incoming struct {
 	Params json.RawMessage `json:"params"`
 	Result json.RawMessage `json:"result"`
 	Error  *Error          `json:"error"`
+}
+
+// resultStart matches how the sidecar begins a successful response.
+var resultStart = regexp.MustCompile(`^\{"jsonrpc":"2\.0","id":([0-9]+),"result":`)
+
+// parseIncoming cuts a result out of its line without reading it. The caller decodes and checks it in any case, and
+// encoding/json would take two more passes over a large prompt only to find its end.
+func parseIncoming(line []byte) (*incoming, error) {
+	withoutEnd, hasEnd := bytes.CutSuffix(line, []byte("}\n"))
+	if start := resultStart.FindSubmatch(withoutEnd); start != nil && hasEnd {
+		return &incoming{ID: start[1], Result: withoutEnd[len(start[0]):]}, nil
+	}
+	var message incoming
+	return &message, json.Unmarshal(line, &message)
 }
 
 // process speaks JSON-RPC with one run of the sidecar.
@@ -173,8 +189,7 @@ func (p *process) read(stdout io.Reader) {
 		if err != nil {
 			return
 		}
-		var message incoming
-		if json.Unmarshal(line, &message) != nil || p.receive(&message) != nil {
+		if message, err := parseIncoming(line); err != nil || p.receive(message) != nil {
 			fmt.Fprintf(&p.stderr, "\nIts stdout is not JSON-RPC: %.200s", line)
 			p.kill()
 			return
