@@ -175,7 +175,7 @@ def large_import(bench: Bench) -> None:
     table("Import", ["Transcript", "Seconds", "MB/s", "Peak memory, MB"], rows)
 
 
-def clients(_: Bench) -> None:
+def clients(bench: Bench) -> None:
     for script in sorted(ROOT.glob("clients/*/bench")):
         print(f"\n### The {script.parent.name} client, against bare pipes\n", flush=True)
-        subprocess.run([script], check=True)
+        subprocess.run([script], check=True, env={**os.environ, "BENCH_LARGEST": str(min(bench.largest, 100_000))})

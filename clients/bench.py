@@ -18,7 +18,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-SIZES = [100, 100_000]
+SIZES = [100, int(os.environ.get("BENCH_LARGEST", 100_000))]
 BATCH = 2000
 #: Each round starts from a fresh copy, so that the history stays near its stated size.
 ROUNDS, WARM_UP, TURNS = 5, 20, 200

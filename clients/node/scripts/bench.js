@@ -103,7 +103,7 @@ try {
     `Node ${process.version}, ${ROUNDS * TURNS} turns each, in ms. Goal: a median ratio of at most ${GOAL}.\n`,
   );
   console.log("| Stored messages | Statistic | Bare pipes | Client | Ratio |\n|---:|---|---:|---:|---:|");
-  for (const stored of [100, 100_000]) {
+  for (const stored of [100, Number(process.env.BENCH_LARGEST ?? 100_000)]) {
     const times = await measure(stored);
     for (const [name, share] of Object.entries({ median: 0.5, p99: 0.99 })) {
       const [pipes, client] = times.map((sorted) => sorted[Math.floor(sorted.length * share)]);
