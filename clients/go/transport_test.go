@@ -131,7 +131,7 @@ func TestABodyThatSpoilsTheLineGoesOutUnchangedAndDisturbsNothing(t *testing.T) 
 	h, pid := wrap(t, server, compactd.TransportOptions{}, nil), server.PID()
 	spoilers := []string{
 		long[:100], "{\"a\":\"\x00\"}", "{\"a\":\"\xff\"}",
-		long + `,"scope":"another"`, long + "}}",
+		long + `,"scope":"another"`, long + `},"id":1,"x":{"y":1`, long + "}}",
 	}
 	for call, body := range spoilers {
 		h.post(chatPath, body, nil)

@@ -82,7 +82,7 @@ test("a body that is not of its format goes out unchanged, with a warning, and d
   const { server, fetch, url, seen, warnings } = await wrap(t);
   const { pid } = server;
   const notJson = ["not JSON\n", "half a \ud83e", "", gzipSync(long), long.slice(0, 100), '{"a":"\0"}'];
-  const endEarly = [',"scope":"another"', "}}"];
+  const endEarly = [',"scope":"another"', '},"id":1,"x":{"y":1', "}}"];
   for (const body of ['{"model":"gpt-4o","messages":7}', ...notJson, ...endEarly.map((rest) => long + rest)]) {
     await fetch(url, post(body));
     assert.ok(seen.at(-1).bytes.equals(Buffer.from(body)), String(body.slice(-30)));

@@ -135,7 +135,7 @@ def test_a_body_that_spoils_the_line_goes_out_unchanged_and_disturbs_nothing(sta
     host, long = start(), json.dumps(LONG).encode()
     host.wrap()
     pid = host.server.pid
-    endings = [b',"scope":"another"', b"}}"]
+    endings = [b',"scope":"another"', b'},"id":1,"x":{"y":1', b"}}"]
     for content in [b"", long[:100], b'{"a":"\0"}', b'{"a":"\xff"}', *(long + ending for ending in endings)]:
         host.warnings.clear()
         host.post(content=content)
