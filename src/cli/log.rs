@@ -50,13 +50,22 @@ impl Log {
                 None if self.follow => tokio::time::sleep(POLL_PERIOD).await,
                 None => return Ok(()),
             }
-            for entry in page.iter().filter_map(entry) {
-                let Entry { time_ms, after_seq, kind, text, .. } = &entry;
-                let (time, place) = (report::time(*time_ms), format!("#{after_seq}"));
-                let line = format!("{time} {place:>6}  {kind:10}  {}", one_line(text, 600));
-                if app.json { screen::json_line(&entry) } else { screen::line(&line) }?;
+            let lines = page.iter().filter_map(entry).map(|entry| entry.line(app.json));
+            let lines: Vec<String> = lines.collect();
+            if !lines.is_empty() {
+                screen::line(&lines.join("\n"))?;
             }
         }
+    }
+}
+
+impl Entry {
+    fn line(&self, as_json: bool) -> String {
+        if as_json {
+            return serde_json::to_string(self).expect("our own types serialise");
+        }
+        let (time, place) = (report::time(self.time_ms), format!("#{}", self.after_seq));
+        format!("{time} {place:>6}  {:10}  {}", self.kind, one_line(&self.text, 600))
     }
 }
 

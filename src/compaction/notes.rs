@@ -48,9 +48,8 @@ pub fn write(context: &Context, meter: &Meter, threshold: u64, in_sight: &str, m
 
 /// The agent sends its own instructions and reminders again after a compaction, so those are left out too.
 fn leave_out(ledger: &mut Ledger, in_sight: &str) {
-    let is_in_sight = |text: &str| {
-        text.len() >= SHORTEST_RECOGNIZED_BYTES && text.split(GAP.trim()).all(|piece| in_sight.contains(piece.trim()))
-    };
+    let has_piece = |piece: &str| memchr::memmem::find(in_sight.as_bytes(), piece.trim().as_bytes()).is_some();
+    let is_in_sight = |text: &str| text.len() >= SHORTEST_RECOGNIZED_BYTES && text.split(GAP.trim()).all(has_piece);
     let programs = ledger.unanswered.extract_if(.., |quote| quote.author == Author::Program);
     ledger.dialogue.extend(programs.flat_map(|quote| ledger::entries_of(&quote)));
     ledger.unanswered.retain(|quote| !is_in_sight(&quote.text));

@@ -115,7 +115,7 @@ impl Dispatcher {
 
     fn start(&mut self, incoming: Incoming) -> Answer {
         let (id, method, params) = match incoming {
-            Incoming::Call { id, method, params } => (id, method, params.map(RawValue::get)),
+            Incoming::Call { id, method, params } => (id, method, params),
             Incoming::Invalid { id, error } => return error_answer(id, &error),
             Incoming::Reply { id, outcome } => {
                 self.host.answer(id, outcome);

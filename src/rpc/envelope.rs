@@ -20,7 +20,7 @@ const FIT_HEADING_BYTES: usize = 128;
 
 pub enum Incoming<'a> {
     /// A request, or a notification if it has no id.
-    Call { id: Option<&'a str>, method: String, params: Option<&'a RawValue> },
+    Call { id: Option<&'a str>, method: String, params: Option<&'a str> },
     /// The host's answer to a request of ours.
     Reply { id: &'a RawValue, outcome: Result<&'a RawValue, &'a RawValue> },
     /// A message that cannot be run. The error is sent as its response, unless `id` is `None`.
@@ -76,12 +76,8 @@ pub fn parse(frame: &[u8]) -> Parsed<'_> {
         }
     };
     if !text.starts_with('[') {
-        return match parse_one(text).map_or_else(|error| unparsable(&error), Parsed::Single) {
-            Parsed::Single(Incoming::Invalid { id: Some("null"), error }) => {
-                Parsed::Single(Incoming::Invalid { id: id_of_spoilt_fit(frame).or(Some("null")), error })
-            }
-            parsed => parsed,
-        };
+        let call = unscanned_fit(text).map_or_else(|| parse_one(text), Ok);
+        return call.map_or_else(|error| unparsable(&error), Parsed::Single);
     }
     // The requests are counted before they are parsed. A vector of `IgnoredAny` takes no memory, however long it is.
     match serde_json::from_str::<Vec<IgnoredAny>>(text).map(|calls| calls.len()) {
@@ -98,10 +94,19 @@ pub fn parse(frame: &[u8]) -> Parsed<'_> {
     }
 }
 
-/// A wrapper writes a host's body into its request unchecked, and has to learn which request a bad one has spoilt.
-fn id_of_spoilt_fit(frame: &[u8]) -> Option<&str> {
-    let start = &frame[..frame.len().min(FIT_HEADING_BYTES)];
-    id_in_start(start).filter(|_| memchr::memmem::find(start, b"\"context.fit\"").is_some())
+/// Reads a `context.fit` whose params come last, without a pass over them. They hold a whole history, and its handler
+/// checks them anyway. So a body that a wrapper has written in unchecked also gets its error under the right id.
+fn unscanned_fit(text: &str) -> Option<Incoming<'_>> {
+    static HEADING: LazyLock<Regex> = LazyLock::new(|| {
+        let version = r#""jsonrpc"\s*:\s*"2\.0"\s*"#;
+        pattern(format!(r#"^\{{\s*{version},\s*{PLAIN_ID},\s*"method"\s*:\s*"context\.fit"\s*,\s*"params"\s*:\s*"#))
+    });
+    // Other requests should not have to compile the pattern.
+    let start = &text.as_bytes()[..text.len().min(FIT_HEADING_BYTES)];
+    memchr::memmem::find(start, b"context.fit")?;
+    let heading = HEADING.captures(start)?;
+    let (id, params) = (text.get(heading.get(1)?.range())?, text.get(heading.get(0)?.end()..)?.strip_suffix('}')?);
+    Some(Incoming::Call { id: Some(id), method: "context.fit".to_owned(), params: Some(params) })
 }
 
 fn parse_one(text: &str) -> serde_json::Result<Incoming<'_>> {
@@ -125,7 +130,9 @@ fn parse_one(text: &str) -> serde_json::Result<Incoming<'_>> {
         _ if envelope.jsonrpc.is_none_or(|version| version.get() != "\"2.0\"") => {
             invalid(id, "`jsonrpc` must be \"2.0\"")
         }
-        (Some(Ok(method)), _) => Incoming::Call { id: envelope.id.map(RawValue::get), method, params: envelope.params },
+        (Some(Ok(method)), _) => {
+            Incoming::Call { id: envelope.id.map(RawValue::get), method, params: envelope.params.map(RawValue::get) }
+        }
         _ => invalid(id, "`method` must be a string"),
     })
 }

@@ -91,18 +91,19 @@ fn parse_params<P: DeserializeOwned>(json: &str) -> Result<P> {
         return Err(Error::invalid_param("params", "must be an object of named params"));
     }
     // Tracking the path costs time, so it is done only to explain a failure.
-    serde_json::from_str(json)
-        .or_else(|_| serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(json)))
-        .map_err(|error| {
-            let problem = error.inner().to_string();
-            let problem =
-                crate::text::one_line(problem.rsplit_once(" at line ").map_or(&problem, |(problem, _)| problem), 400);
-            let path = Some(crate::text::one_line(&error.path().to_string(), 200))
-                .filter(|path| path != ".")
-                .unwrap_or_else(|| "params".to_owned());
-            match problem.starts_with("recursion limit") {
-                true => Error::new(ErrorKind::TooLarge, format!("{path}: nested more than 127 levels deep")),
-                false => Error::invalid_param(&path, problem),
-            }
-        })
+    serde_json::from_str(json).map_err(|plain_error| {
+        let Err(error) = serde_path_to_error::deserialize::<_, P>(&mut serde_json::Deserializer::from_str(json)) else {
+            return Error::invalid_param("params", plain_error);
+        };
+        let problem = error.inner().to_string();
+        let problem =
+            crate::text::one_line(problem.rsplit_once(" at line ").map_or(&problem, |(problem, _)| problem), 400);
+        let path = Some(crate::text::one_line(&error.path().to_string(), 200))
+            .filter(|path| path != ".")
+            .unwrap_or_else(|| "params".to_owned());
+        match problem.starts_with("recursion limit") {
+            true => Error::new(ErrorKind::TooLarge, format!("{path}: nested more than 127 levels deep")),
+            false => Error::invalid_param(&path, problem),
+        }
+    })
 }

@@ -49,6 +49,7 @@ pub fn newest_log(agent: Agent, folder: &Path) -> Result<PathBuf, String> {
 
 /// The session that a running Claude Code is in now, from the note that it keeps under its process id. A note that is
 /// for another folder was left by an earlier process with the same id.
+#[cfg(unix)]
 pub fn claude_code_session(process_id: u32, folder: &Path) -> Option<String> {
     let path = claude_code_home().ok()?.join("sessions").join(format!("{process_id}.json"));
     let note: Value = serde_json::from_slice(&fs::read(path).ok()?).ok()?;

@@ -1,9 +1,11 @@
 //! `--agent`: finding the newest log of the current folder.
 
+#[cfg(unix)]
 use std::time::{Duration, SystemTime};
 
 use super::*;
 
+#[cfg(unix)]
 fn log_of(agent: &str, id: &str, cwd: &str, is_subagent: bool) -> String {
     let (user, reply) =
         (json!({"role": "user", "content": "Hi"}), json!({"role": "assistant", "content": "Hello", "model": "gpt-4o"}));

@@ -184,10 +184,10 @@ fn streams_that_were_left_non_blocking_work() {
 #[test]
 fn a_body_that_spoils_a_wrappers_line_is_answered_under_its_id() {
     let mut server = Server::new();
-    for (body, code) in [(r#"{"messages":["#, -32700), (r#"{}},"id":1,"x":{"y":1"#, -32600)] {
+    for body in [r#"{"messages":["#, r#"{}},"id":1,"x":{"y":1"#, r#"{"messages":[]}},"x":{"y":1"#] {
         server
-            .send_line(&format!(r#"{{"jsonrpc":"2.0","id":7,"method":"context.fit","params":{{"request":{body}}}}}"#));
+            .send_line(&format!(r#"{{"jsonrpc":"2.0","id":7,"method":"context.fit","params":{{"url":"https://api.openai.com/v1/responses","request":{body}}}}}"#));
         let answer = server.receive();
-        assert_eq!((&answer["id"], &answer["error"]["code"]), (&json!(7), &json!(code)));
+        assert_eq!((&answer["id"], &answer["error"]["code"]), (&json!(7), &json!(-32602)));
     }
 }
