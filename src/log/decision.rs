@@ -395,6 +395,9 @@ pub struct Rewrite {
     pub refused_floor: Seq,
     /// It happened inside `context.assemble`, so the host's next request already had it.
     pub assembled: bool,
+    /// `context.fit` had already returned another prompt for the same messages, so the next reply may answer either.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_second_prompt: bool,
 }
 
 /// Why a prompt changed before its end.

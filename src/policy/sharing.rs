@@ -49,6 +49,7 @@ pub fn adopted_view(context: &Context, theirs: &SharedView) -> Vec<Decision> {
             reasoning_floor: ours.reasoning_floor.max(theirs.reasoning_floor),
             refused_floor: ours.refused_floor.max(theirs.refused_floor),
             assembled: true,
+            is_second_prompt: false,
         }));
     }
     if !theirs.limits.is_empty() && theirs.limits != ours.limits {

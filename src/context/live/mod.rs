@@ -262,7 +262,13 @@ impl Context {
             SignedReasoning::DropIfBound | SignedReasoning::Drop => (last_seq, floors.refused),
             SignedReasoning::Refused => (last_seq, last_seq),
         };
-        Decision::Rewrite(Rewrite { cause, reasoning_floor, refused_floor, assembled: inside_assemble })
+        let assembled = inside_assemble;
+        Decision::Rewrite(Rewrite { cause, reasoning_floor, refused_floor, assembled, is_second_prompt: false })
+    }
+
+    /// Whether two different prompts have gone out for the messages as they stand.
+    pub fn has_two_prompts(&self) -> bool {
+        self.rewrites.iter().any(|(_, after_seq, rewrite)| rewrite.is_second_prompt && *after_seq == self.head.last_seq)
     }
 
     /// The rewrites that no request is known to have carried yet.

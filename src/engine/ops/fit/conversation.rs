@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::replicas::Replicas;
 use super::request::Request;
 use crate::api::Result;
-use crate::context::{Landmark, Rewriting};
+use crate::context::{Cursor, Fixed, Landmark, Rewriting};
 use crate::engine::cache::Access;
 use crate::engine::matching::{CarriedMarks, follow, longest_known};
 use crate::engine::ops::append::store_messages;
@@ -13,7 +13,7 @@ use crate::engine::ops::fork::create_branch;
 use crate::engine::ops::open::{checked, create_session, ensure_setup, new_session_id};
 use crate::engine::session::Session;
 use crate::engine::{Engine, clock_ms};
-use crate::log::{Head, Message, RewriteCause, read_parts};
+use crate::log::{Decision, Head, Message, Rewrite, RewriteCause, read_parts};
 use crate::message::Role;
 use crate::policy::fitting;
 use crate::policy::replies::AboutReply;
@@ -121,6 +121,7 @@ impl Engine {
             if session.context.head.last_seq != common.seq {
                 return Ok(None);
             }
+            let (is_repeated, setup_before) = (new.is_empty(), session.context.fixed.clone());
             if !is_continued {
                 // The messages are capped for the request's window, which need not be that of the branch's origin.
                 ensure_setup(session, request.setup.clone())?;
@@ -131,6 +132,9 @@ impl Engine {
             }
             replicas.adopt(session)?;
             ensure_setup(session, request.setup.clone())?;
+            if is_repeated {
+                note_second_prompt(session, &setup_before)?;
+            }
             let added = (session.context.head.last_seq - common.seq) as usize;
             let seqs = (1..=session.context.head.last_seq).rev();
             for (&hash, seq) in request.prefixes.iter().rev().zip(seqs).take(added.max(1)) {
@@ -142,6 +146,15 @@ impl Engine {
         };
         Ok(self.write(&access, store).await?.map(|head| Stored { access, head, replicas }))
     }
+}
+
+/// Logs that messages which were fitted before now get another prompt, if their setup has changed since.
+fn note_second_prompt(session: &mut Session, before: &Fixed) -> Result<()> {
+    let (context, now) = (&session.context, &session.context.fixed);
+    let is_other_prompt = now.hash != before.hash || now.model != before.model;
+    let Some((.., rewrite)) = context.rewrites.last().filter(|_| is_other_prompt) else { return Ok(()) };
+    let rewrite = Rewrite { is_second_prompt: true, ..*rewrite };
+    session.log(Decision::Rewrite(rewrite))
 }
 
 fn is_worth_branching(session: &Session, request: &Request, common: Landmark) -> Result<bool> {
@@ -167,8 +180,12 @@ fn add_messages(
     let last_unprompted = fitting::last_signed(&new).filter(|&index| index >= reply_length && !is_shared);
     let mut rest = new.split_off(reply_length);
     if !new.is_empty() {
+        // Subagents may send the same messages under different system prompts. A reply does not say which it answers.
+        let is_ambiguous = session.context.has_two_prompts();
+        let answered = session.last_prompt.filter(|prompt| !prompt.answered && !is_ambiguous);
         let about = AboutReply {
-            usage: session.last_prompt.filter(|prompt| !prompt.answered).and_then(|prompt| prompt.usage),
+            usage: answered.and_then(|prompt| prompt.usage),
+            prompt: is_ambiguous.then_some(Cursor::UNKNOWN),
             // The provider's cache was last used when the messages before the reply were stored.
             asked_ms: session.context.messages.last().map(|message| message.time_ms),
             ..AboutReply::default()
