@@ -128,7 +128,11 @@ fn common_start(session: &Session, theirs: &[Raw]) -> Result<CommonStart> {
     if store.count_after(key, end.seq)? > 0
         && let Some(known) = end_of_own_output(session, history)?.filter(|known| known.seq > end.seq)
     {
-        end = follow(store, key, history, known)?;
+        // Our prompt may hide the log's last messages. A list that has some of them is made of originals.
+        let as_output = follow(store, key, history, known)?;
+        if as_output.length >= end.length {
+            end = as_output;
+        }
     }
     // A list that shares no history with the log is a new start, whose system messages are stored like any others.
     if end.length == 0 {
