@@ -133,7 +133,7 @@ impl Engine {
             replicas.adopt(session)?;
             ensure_setup(session, request.setup.clone())?;
             if is_repeated {
-                note_second_prompt(session, &setup_before)?;
+                note_second_prompt(session, &setup_before, is_continued)?;
             }
             let added = (session.context.head.last_seq - common.seq) as usize;
             let seqs = (1..=session.context.head.last_seq).rev();
@@ -148,13 +148,18 @@ impl Engine {
     }
 }
 
-/// Logs that messages which were fitted before now get another prompt, if their setup has changed since.
-fn note_second_prompt(session: &mut Session, before: &Fixed) -> Result<()> {
+/// Logs that messages which were fitted before may now get another prompt.
+///
+/// In the same session, that takes a change of setup. A branch also inherits what its origin has rewritten since.
+fn note_second_prompt(session: &mut Session, before: &Fixed, is_continued: bool) -> Result<()> {
     let (context, now) = (&session.context, &session.context.fixed);
-    let is_other_prompt = now.hash != before.hash || now.model != before.model;
-    let Some((.., rewrite)) = context.rewrites.last().filter(|_| is_other_prompt) else { return Ok(()) };
-    let rewrite = Rewrite { is_second_prompt: true, ..*rewrite };
-    session.log(Decision::Rewrite(rewrite))
+    let may_differ = !is_continued || now.hash != before.hash || now.model != before.model;
+    match context.rewrites.last() {
+        Some(&(_, after_seq, rewrite)) if may_differ && after_seq == context.head.last_seq => {
+            session.log(Decision::Rewrite(Rewrite { is_second_prompt: true, ..rewrite }))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn is_worth_branching(session: &Session, request: &Request, common: Landmark) -> Result<bool> {
