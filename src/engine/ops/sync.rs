@@ -128,9 +128,10 @@ fn common_start(session: &Session, theirs: &[Raw]) -> Result<CommonStart> {
     if store.count_after(key, end.seq)? > 0
         && let Some(known) = end_of_own_output(session, history)?.filter(|known| known.seq > end.seq)
     {
-        // Our prompt may hide the log's last messages. A list that has some of them is made of originals.
+        // Our prompt may hide the log's last messages. A list is taken for originals if they explain as much of it, so
+        // that a hidden message which the host has removed is rewound, and cannot come back.
         let as_output = follow(store, key, history, known)?;
-        if as_output.length >= end.length {
+        if as_output.length > end.length {
             end = as_output;
         }
     }
