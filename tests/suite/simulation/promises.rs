@@ -105,9 +105,18 @@ impl Host {
         ensure!(tokens <= self.threshold || result["warnings"][0].is_string(), "fits: {tokens} tokens, and no warning");
         ensure!(tokens <= window - window / 8, "fits: {tokens} tokens of {window} leave no room for the output");
         ensure!(words * 3 / 4 <= tokens, "fits: {words} words were counted as {tokens} tokens");
-        let has_excuse = self.sidecar.script.faults > 0 || !self.record.seqs(Standing::Pinned).is_empty();
+        let has_excuse = self.sidecar.script.faults > 0
+            || !self.record.seqs(Standing::Pinned).is_empty()
+            || self.blames_unfinished_calls(&result["warnings"][0]);
         ensure!(tokens <= self.threshold || has_excuse, "fits: {tokens} tokens, although room could have been made");
         Ok(())
+    }
+
+    /// The arguments of a call are shortened only once it has a result, so a large one that is still running has to stay.
+    fn blames_unfinished_calls(&self, warning: &Value) -> bool {
+        let has_calls = |message| read(message).blocks.iter().any(|block| matches!(block, Block::Call(_)));
+        let is_blamed = warning.to_string().contains(&format!("One message, #{},", self.record.log.len()));
+        is_blamed && self.record.log.last().is_some_and(|newest| has_calls(&newest.message))
     }
 
     fn check_reasoning(&mut self, present: &HashSet<usize>) -> Outcome {
