@@ -245,6 +245,10 @@ impl Part {
         matches!(self.kind, Kind::Result { .. })
     }
 
+    pub fn is_signed(&self) -> bool {
+        matches!(self.kind, Kind::Reasoning(Seal::Signed(_)))
+    }
+
     pub fn is_reasoning(&self) -> bool {
         matches!(self.kind, Kind::Reasoning(_))
     }

@@ -5,7 +5,7 @@ use std::borrow::Borrow;
 use super::{Situation, Step, StepsTaken, next_step};
 use crate::context::{Budget, Context, Meter};
 use crate::log::Message;
-use crate::message::{Kind, Part, Role, Seal};
+use crate::message::{Kind, Part, Role};
 use crate::tokens::Size;
 
 /// What a summary needs at the least, beside the newest message.
@@ -44,8 +44,7 @@ pub fn reply_length(new: &[Message]) -> usize {
 
 /// The index of the last message that has signed reasoning.
 pub fn last_signed(messages: &[impl Borrow<Message>]) -> Option<usize> {
-    let is_signed = |part: &Part| matches!(part.kind, Kind::Reasoning(Seal::Signed(_)));
-    messages.iter().rposition(|message| message.borrow().parts().iter().any(is_signed))
+    messages.iter().rposition(|message| message.borrow().parts().iter().any(Part::is_signed))
 }
 
 /// Whether the model would see only a part of the words that the user has just written.

@@ -3,7 +3,7 @@
 
 use crate::context::{BilledReply, Context, Cursor, Meter, Topic};
 use crate::log::{Message, Seq, UsageReport};
-use crate::message::{Kind, Part, Role, Seal};
+use crate::message::{Kind, Part, Role};
 use crate::models::{self, ModelName};
 use crate::tokens::{Size, Usage};
 
@@ -68,7 +68,6 @@ impl<'a> Replies<'a> {
         messages[0].facts.starts_reply = may_continue && was_prompted;
         let assembled = assembled.filter(|prompt| !prompt.answered || may_continue);
 
-        let is_signed = |part: &Part| matches!(part.kind, Kind::Reasoning(Seal::Signed(_)));
         Some(Replies {
             about,
             start: messages[first].seq,
@@ -77,7 +76,7 @@ impl<'a> Replies<'a> {
             prompt: about.prompt.or(assembled.map(|prompt| prompt.cursor)),
             follows_rewrite: context.unsent_rewrites().next().is_some(),
             first_new: messages[0].seq,
-            last_signed: messages.iter().rfind(|message| message.parts().iter().any(is_signed)).map(|it| it.seq),
+            last_signed: messages.iter().rfind(|message| message.parts().iter().any(Part::is_signed)).map(|it| it.seq),
         })
     }
 

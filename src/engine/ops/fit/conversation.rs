@@ -14,7 +14,7 @@ use crate::engine::ops::open::{checked, create_session, ensure_setup, new_sessio
 use crate::engine::session::Session;
 use crate::engine::{Engine, clock_ms};
 use crate::log::{Decision, Head, Message, Rewrite, RewriteCause, read_parts};
-use crate::message::Role;
+use crate::message::{Part, Role};
 use crate::policy::fitting;
 use crate::policy::replies::AboutReply;
 use crate::store::Transaction;
@@ -169,7 +169,10 @@ fn is_worth_branching(session: &Session, request: &Request, common: Landmark) ->
     let is_reply = |json| read_parts(request.setup.format, json).is_ok_and(|parsed| parsed.role == Role::Assistant);
     let common_bytes = history[..common.length].iter().map(|json| json.get().len()).sum();
     let is_long = session.measures().1.map_or(true, |budget| fitting::is_worth_branching(common_bytes, &budget));
-    Ok(needs_the_log || (is_long && history.iter().copied().any(is_reply)))
+    // Unrelated chats never share a signature, and only the log knows the setup that it was made for.
+    let is_signed = |json| read_parts(request.setup.format, json).is_ok_and(|it| it.parts.iter().any(Part::is_signed));
+    let shares_signature = || history[..common.length].iter().copied().any(is_signed);
+    Ok(needs_the_log || (is_long && history.iter().copied().any(is_reply)) || shares_signature())
 }
 
 /// If `is_shared`, other replicas made the prompts that this one has missed, and their decisions are adopted next.
