@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use super::replicas::Replicas;
 use super::request::Request;
 use crate::api::Result;
-use crate::context::{Cursor, Fixed, Landmark, Rewriting};
+use crate::context::{Cursor, Landmark, Rewriting};
 use crate::engine::cache::Access;
 use crate::engine::matching::{CarriedMarks, follow, longest_known};
 use crate::engine::ops::append::store_messages;
@@ -13,7 +13,7 @@ use crate::engine::ops::fork::create_branch;
 use crate::engine::ops::open::{checked, create_session, ensure_setup, new_session_id};
 use crate::engine::session::Session;
 use crate::engine::{Engine, clock_ms};
-use crate::log::{Decision, Head, Message, Rewrite, RewriteCause, read_parts};
+use crate::log::{Decision, DecisionNo, Head, Message, Rewrite, RewriteCause, read_parts};
 use crate::message::{Part, Role};
 use crate::policy::fitting;
 use crate::policy::replies::AboutReply;
@@ -121,7 +121,9 @@ impl Engine {
             if session.context.head.last_seq != common.seq {
                 return Ok(None);
             }
-            let (is_repeated, setup_before) = (new.is_empty(), session.context.fixed.clone());
+            // An earlier prompt for the same messages had this session's decisions, but maybe none that a branch inherits.
+            let already_sent = if is_continued { session.context.head.last_decision } else { 0 };
+            let is_repeated = new.is_empty();
             if !is_continued {
                 // The messages are capped for the request's window, which need not be that of the branch's origin.
                 ensure_setup(session, request.setup.clone())?;
@@ -133,7 +135,7 @@ impl Engine {
             replicas.adopt(session)?;
             ensure_setup(session, request.setup.clone())?;
             if is_repeated {
-                note_second_prompt(session, &setup_before, is_continued)?;
+                note_second_prompt(session, already_sent)?;
             }
             let added = (session.context.head.last_seq - common.seq) as usize;
             let seqs = (1..=session.context.head.last_seq).rev();
@@ -148,14 +150,10 @@ impl Engine {
     }
 }
 
-/// Logs that messages which were fitted before may now get another prompt.
-///
-/// In the same session, that takes a change of setup. A branch also inherits what its origin has rewritten since.
-fn note_second_prompt(session: &mut Session, before: &Fixed, is_continued: bool) -> Result<()> {
-    let (context, now) = (&session.context, &session.context.fixed);
-    let may_differ = !is_continued || now.hash != before.hash || now.model != before.model;
-    match context.rewrites.last() {
-        Some(&(_, after_seq, rewrite)) if may_differ && after_seq == context.head.last_seq => {
+/// Logs that messages which were fitted before now get another prompt, if it was rewritten after `already_sent`.
+fn note_second_prompt(session: &mut Session, already_sent: DecisionNo) -> Result<()> {
+    match session.context.rewrites.last() {
+        Some(&(no, after_seq, rewrite)) if no > already_sent && after_seq == session.context.head.last_seq => {
             session.log(Decision::Rewrite(Rewrite { is_second_prompt: true, ..rewrite }))
         }
         _ => Ok(()),
