@@ -167,10 +167,14 @@ fn is_worth_branching(session: &Session, request: &Request, common: Landmark) ->
     let is_reply = |json| read_parts(request.setup.format, json).is_ok_and(|parsed| parsed.role == Role::Assistant);
     let common_bytes = history[..common.length].iter().map(|json| json.get().len()).sum();
     let is_long = session.measures().1.map_or(true, |budget| fitting::is_worth_branching(common_bytes, &budget));
-    // Unrelated chats never share a signature, and only the log knows the setup that it was made for.
+    // Only the log knows the setup that a signature was made for. A reply in common shows that it is this chat's log.
     let is_signed = |json| read_parts(request.setup.format, json).is_ok_and(|it| it.parts.iter().any(Part::is_signed));
-    let shares_signature = || history[..common.length].iter().copied().any(is_signed);
-    Ok(needs_the_log || (is_long && history.iter().copied().any(is_reply)) || shares_signature())
+    let has_bound_signatures = || {
+        session.context.fixed.traits.binds_reasoning
+            && history[..common.length].iter().copied().any(is_reply)
+            && history.iter().copied().any(is_signed)
+    };
+    Ok(needs_the_log || (is_long && history.iter().copied().any(is_reply)) || has_bound_signatures())
 }
 
 /// If `is_shared`, other replicas made the prompts that this one has missed, and their decisions are adopted next.
